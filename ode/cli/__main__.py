@@ -1,0 +1,3 @@
+from ode.cli.main import main
+
+main(prog_name="ode")

@@ -1,0 +1,107 @@
+"""What travels between steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntFlag, StrEnum
+from typing import Any, NamedTuple, TypeVar, cast
+
+import msgspec
+import orjson
+
+T = TypeVar("T")
+
+LIVE = "live"
+"""The timeline of everything that is not a replayed recording."""
+
+
+class Trait(IntFlag):
+    """What a message's source cannot vouch for. Checks that depend on it stand down."""
+
+    NONE = 0
+    HISTORY = 1
+    """From an offloaded log: it must not touch a live intersection."""
+    UNTIMED = 2
+    """The source has no receive times, so the ones given are made up."""
+    OVERHEARD = 4
+    """Heard over the air, or with no sender: gaps may be radio loss, and the sender is not the RSU."""
+
+
+class Trace(NamedTuple):
+    """A message's identity and its place in the order of arrival. It travels in Kafka headers."""
+
+    id: str
+    timeline: str = LIVE
+    stamp_us: int = 0
+    traits: Trait = Trait.NONE
+    sender: str = ""
+    """The RSU's address or the file's name: whose ledger the message counts in."""
+
+
+class Reason(StrEnum):
+    """Why a record was rejected."""
+
+    NO_FRAME = "no-frame"
+    WRONG_TYPE = "wrong-type"
+    UNSUPPORTED_TYPE = "unsupported-type"
+    UNDECODABLE = "undecodable"
+    UNENCODABLE = "unencodable"
+    MALFORMED_RECORD = "malformed-record"
+    DAMAGED_FILE = "damaged-file"
+    TOO_LARGE = "too-large"
+    UNUSABLE = "unusable"
+    OVER_CAPACITY = "over-capacity"
+    UNDELIVERABLE = "undeliverable"
+
+
+class Reject(Exception):
+    """The sender's fault: the record goes to a `dlq.` topic and the stream goes on. Any other exception is our bug."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail
+
+
+@dataclass(slots=True)
+class Record:
+    """One Kafka record. `topic` is a name from `ode.flow.topics`, whatever the broker calls it."""
+
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    route: int | str | None = None
+    """An intersection id, or a sender to hash. None keeps the partition number of the record that caused this one."""
+    doc: Any = None
+    """`value` already parsed, if its writer had that at hand. Readers share it and must not change it."""
+    trace: Trace = Trace("")  # noqa: RUF009
+    """Filled in by the runner."""
+    reject: Reject | None = None
+    _memo: tuple[object, object] | None = None
+
+    def json(self) -> Any:
+        """The value as plain JSON, parsed at most once."""
+        if self.doc is None:
+            try:
+                self.doc = orjson.loads(self.value or b"")
+            except orjson.JSONDecodeError as error:
+                raise Reject(Reason.MALFORMED_RECORD, f"not JSON: {error}") from None
+        return self.doc
+
+    def parsed(self, parse: Callable[[bytes], T]) -> T:
+        """`parse(value)`, shared between steps that pass the same function. A msgspec error becomes a reject."""
+        if self._memo is None or self._memo[0] is not parse:
+            try:
+                self._memo = (parse, parse(self.value or b""))
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                raise Reject(Reason.MALFORMED_RECORD, str(error)) from None
+        return cast(T, self._memo[1])
+
+
+class Arrival(NamedTuple):
+    """A datagram, packet, line or log record, as the record that it enters the flow with."""
+
+    record: Record
+    """For a raw topic or the DriverAlert topic, or for `topics.INGRESS_REJECTS` with `reject` set."""
+    time_ms: int
+    sender: str
+    traits: Trait = Trait.NONE

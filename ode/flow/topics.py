@@ -1,0 +1,43 @@
+"""Every topic: its name, what it holds and how long it keeps it.
+
+Code uses the short names. `ode.settings.kafka` gives the names on the broker.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Keeps(StrEnum):
+    MESSAGES = "messages"
+    """Bulky, and may hold unfiltered tracks."""
+    EVENTS = "events"
+    LATEST = "latest"
+    """Compacted: the latest value of each key."""
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    keeps: Keeps
+    holds: str
+    internal: bool = False
+    """Ours alone: it is not part of upstream's interface, and its format may change."""
+
+
+TOPICS: dict[str, Topic] = {}
+
+
+def declare(name: str, keeps: Keeps, holds: str, *, internal: bool = False) -> str:
+    """Add a topic to the table and return its name. Each subject declares its own, in its `topics` module."""
+    TOPICS[name] = Topic(name, keeps, holds, internal)
+    return name
+
+
+def rejects_of(topic: str) -> str:
+    """The topic that keeps the rejected records of `topic`."""
+    return f"dlq.{topic}"
+
+
+INGRESS_REJECTS = declare(
+    rejects_of("OdeIngress"), Keeps.EVENTS, "Datagrams, lines and log records in which no message was found"
+)

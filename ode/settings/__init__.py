@@ -1,0 +1,1 @@
+"""Settings, read from the environment: one class for each subject."""

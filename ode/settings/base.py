@@ -1,0 +1,23 @@
+from typing import Self
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ode.errors import UserError
+
+
+class Settings(BaseSettings):
+    """A field is named for its variable, in lower case, and its docstring is its entry in the manual."""
+
+    # Compose passes an unset variable as an empty string.
+    model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            # The value is left out because it may be a secret.
+            first = error.errors()[0]
+            name = f"{str(first['loc'][0]).upper()}: " if first["loc"] else ""
+            raise UserError(name + first["msg"].removeprefix("Value error, ")) from None

@@ -1,0 +1,1 @@
+"""The Faust tables that keep the stages' state across restarts."""
