@@ -1,0 +1,1 @@
+"""The GeoJSON converter: MAPs, SPaTs and BSMs in degrees, metres and instants."""
