@@ -1,0 +1,1 @@
+"""From bytes that arrive to decoded JSON on a topic."""
