@@ -1,0 +1,1 @@
+"""The Conflict Monitor: checks of MAP, SPaT and BSM against each other, and what they report."""
