@@ -1,0 +1,8 @@
+from typing import Literal
+
+from ode.settings.base import Settings
+
+
+class GeoJsonSettings(Settings):
+    geometry_output_mode: Literal["GEOJSON_ONLY", "WKT"] = "GEOJSON_ONLY"
+    """`WKT` writes ProcessedMapWKT as well as ProcessedMap."""
