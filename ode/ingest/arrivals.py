@@ -30,7 +30,7 @@ def _datagram_record(
     datagram: bytes, origin_ip: str, time_ms: int, expected: MessageType | None, stream_id: str
 ) -> Record:
     kind, envelope = find_message(datagram, expected)
-    whole = datagram.hex().upper()
+    whole = envelope.data.hex().upper()
     members = metadata.of_datagram(kind, whole, origin_ip, time_ms, stream_id)
     return _raw_record(kind, members, whole[2 * envelope.offset :])
 

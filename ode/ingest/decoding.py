@@ -135,7 +135,7 @@ def _read_encoded(record: Record, expected: MessageType | None) -> tuple[_Messag
         raise Reject(Reason.MALFORMED_RECORD, f"payload.data.bytes is not hex: {error}") from None
     kind, envelope = find_message(data, expected)
     members = metadata.completed(encoded.metadata, record.trace.stamp_us // 1000)
-    return _Message(kind, members, orjson.dumps(members), envelope.frame), data[envelope.offset :]
+    return _Message(kind, members, orjson.dumps(members), envelope.frame), envelope.data[envelope.offset :]
 
 
 def _read_decoded(record: Record, expected: MessageType | None) -> _Message:
