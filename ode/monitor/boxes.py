@@ -1,0 +1,228 @@
+"""MAP bounding boxes: the records that announce them, and the index of them that every worker holds."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+import msgspec
+import orjson
+from rtree.index import Index
+
+from ode.flow.keys import NO_REGION, intersection_key, same_region
+from ode.flow.records import LIVE, Reason, Record, Reject, Trace, Trait
+from ode.monitor import topics
+from ode.monitor.geometry import Bounds, Latitude, Longitude, intersection_of
+from ode.monitor.messages import Name, ReferenceId, decode_map
+
+MAX_TIMELINES = 16
+MAX_BOXES = 20_000
+"""On one timeline. When it is full, a box makes room only if no MAP has named it for a day."""
+MAX_OVERLAP = 8
+MAX_SPAN_DEG = 1
+RECENT_US = 180_000_000
+"""How long an RSU counts as naming an intersection. Its box is announced once a minute."""
+
+_IDLE_US = 86_400_000_000
+_VERSIONS = 8
+_MAX_NAMED = 32
+"""Intersections for one RSU: as many as one MAP can hold."""
+_CELLS_PER_DEGREE = 500
+_MAX_CELLS = 100_000
+
+_stamp = itemgetter(0)
+
+
+class Box(NamedTuple):
+    intersection_id: int
+    region: int
+    bounds: Bounds
+
+    def wkt(self) -> str:
+        west, south, east, north = self.bounds
+        return f"POLYGON (({west} {south}, {west} {north}, {east} {north}, {east} {south}, {west} {south}))"
+
+
+class BoxAnnouncer:
+    """A MAP comes every second. Its box is written when it changes, and otherwise once a minute."""
+
+    def __init__(self) -> None:
+        self._announced: dict[tuple[str, bytes], tuple[Bounds, int]] = {}
+
+    def __call__(self, record: Record) -> list[Record]:
+        if Trait.HISTORY in record.trace.traits:
+            return []
+        message = record.parsed(decode_map)
+        bounds = intersection_of(message.layout).bounds
+        key = intersection_key(message.rsu_id, message.intersection_id, message.region)
+        source, news = (record.trace.timeline, key), (bounds, message.received_ms // 60_000)
+        if bounds is None or self._announced.get(source) == news:
+            return []
+        if len(self._announced) >= MAX_BOXES:
+            self._announced.clear()
+        self._announced[source] = bounds, news[1]
+        value = {
+            "timestamp": message.time_ms or message.received_ms,
+            "intersectionId": message.intersection_id,
+            "region": message.region,
+            "originIp": message.rsu_id,
+            **dict(zip(("minLongitude", "minLatitude", "maxLongitude", "maxLatitude"), bounds, strict=True)),
+            "boundingPolygonWkt": Box(message.intersection_id, message.region, bounds).wkt(),
+        }
+        return [Record(topics.MAP_BOUNDING_BOX, orjson.dumps(value), key, message.intersection_id)]
+
+
+class _Reference(msgspec.Struct, rename="camel", kw_only=True):
+    intersection_id: ReferenceId
+    region: ReferenceId = NO_REGION
+
+
+class _Announcement(_Reference, kw_only=True):
+    min_longitude: Longitude
+    min_latitude: Latitude
+    max_longitude: Longitude
+    max_latitude: Latitude
+    origin_ip: Name = ""
+
+
+_read_key = msgspec.json.Decoder(_Reference).decode
+_read_announcement = msgspec.json.Decoder(_Announcement).decode
+
+
+@dataclass(slots=True)
+class _Entry:
+    versions: list[tuple[int, Box | None]] = field(default_factory=list)
+    """Each with the stamp from which it holds. None is a deletion."""
+    indexed: Bounds | None = None
+    """What the rtree has for it: the envelope of all its versions."""
+    heard_us: int = 0
+
+
+class _Timeline:
+    def __init__(self) -> None:
+        self.named: dict[str, dict[tuple[int, int], list[tuple[int, int]]]] = {}
+        """For each RSU and intersection, the last few spans of stamps over which its MAPs kept coming."""
+        self._entries: dict[int, _Entry] = {}
+        self._tree = Index()
+        self._cells: dict[tuple[float, float], list[_Entry]] = {}
+
+    def put(self, reference: _Reference, box: Box | None, stamp_us: int) -> None:
+        number = max(reference.region, 0) << 17 | reference.intersection_id + 1
+        if number not in self._entries:
+            if box is None:
+                return
+            self._make_room(stamp_us)
+        entry = self._entries[number] = self._entries.pop(number, None) or _Entry()
+        entry.heard_us = max(entry.heard_us, stamp_us)
+        place = bisect_right(entry.versions, stamp_us, key=_stamp)
+        if place == 0 or entry.versions[place - 1][1] != box:
+            entry.versions.insert(place, (stamp_us, box))
+            del entry.versions[:-_VERSIONS]
+            self._reindex(number, entry)
+
+    def name(self, rsu_id: str, box: Box, stamp_us: int) -> None:
+        named = self.named[rsu_id] = self.named.pop(rsu_id, {})
+        spans = named[box[:2]] = named.pop(box[:2], [])
+        first_us = last_us = stamp_us
+        if spans and spans[-1][0] - RECENT_US <= stamp_us <= spans[-1][1] + RECENT_US:
+            first_us, last_us = spans.pop()
+        spans.append((min(first_us, stamp_us), max(last_us, stamp_us)))
+        del spans[:-_VERSIONS]
+        if len(named) > _MAX_NAMED:
+            del named[next(iter(named))]
+        if len(self.named) > MAX_BOXES:
+            del self.named[next(iter(self.named))]
+
+    def near(self, longitude: float, latitude: float) -> list[_Entry]:
+        """An rtree query costs more than all else that a BSM needs here, so it is made once for each grid cell."""
+        cell = column, row = longitude * _CELLS_PER_DEGREE // 1, latitude * _CELLS_PER_DEGREE // 1
+        entries = self._cells.get(cell)
+        if entries is None:
+            if len(self._cells) >= _MAX_CELLS:
+                self._cells.clear()
+            bounds = [edge / _CELLS_PER_DEGREE for edge in (column, row, column + 1, row + 1)]
+            # Highest first, so that a box with a region comes before one of the same id without.
+            numbers = sorted(self._tree.intersection(bounds), reverse=True)
+            entries = self._cells[cell] = [self._entries[number] for number in numbers]
+        return entries
+
+    def _make_room(self, stamp_us: int) -> None:
+        if len(self._entries) < MAX_BOXES:
+            return
+        number, stalest = next(iter(self._entries.items()))
+        if stamp_us - stalest.heard_us < _IDLE_US:
+            raise Reject(Reason.OVER_CAPACITY, f"the index already has {MAX_BOXES} boxes")
+        stalest.versions.clear()
+        self._reindex(number, self._entries.pop(number))
+
+    def _reindex(self, number: int, entry: _Entry) -> None:
+        if entry.indexed:
+            self._tree.delete(number, entry.indexed)
+        entry.indexed = None
+        if boxes := [box.bounds for _, box in entry.versions if box]:
+            wests, souths, easts, norths = zip(*boxes, strict=True)
+            entry.indexed = min(wests), min(souths), max(easts), max(norths)
+            self._tree.insert(number, entry.indexed)
+        self._cells.clear()
+
+
+class BoxIndex:
+    """The view may have read further than the step that asks, so each answer is as of the asker's place in time."""
+
+    reads = (topics.MAP_BOUNDING_BOX,)
+
+    def __init__(self) -> None:
+        self._timelines = {LIVE: _Timeline()}
+
+    def apply(self, record: Record) -> None:
+        stamp_us = record.trace.stamp_us
+        if record.value is None:
+            reference = Record(record.topic, record.key).parsed(_read_key)
+            self._timeline(record.trace.timeline).put(reference, None, stamp_us)
+            return
+        news = record.parsed(_read_announcement)
+        bounds = west, south, east, north = news.min_longitude, news.min_latitude, news.max_longitude, news.max_latitude
+        if not (0 <= east - west <= MAX_SPAN_DEG and 0 <= north - south <= MAX_SPAN_DEG):
+            raise Reject(Reason.UNUSABLE, f"a box must span between 0 and {MAX_SPAN_DEG} degree each way")
+        box = Box(news.intersection_id, news.region, bounds)
+        timeline = self._timeline(record.trace.timeline)
+        timeline.put(news, box, stamp_us)
+        timeline.name(news.origin_ip, box, stamp_us)
+
+    def containing(self, longitude: float, latitude: float, trace: Trace) -> list[Box]:
+        """One box for each intersection that has the point strictly inside."""
+        found: list[Box] = []
+        timeline = self._timelines.get(trace.timeline)
+        for entry in timeline.near(longitude, latitude) if timeline else ():
+            place = bisect_right(entry.versions, trace.stamp_us, key=_stamp)
+            if place and (box := entry.versions[place - 1][1]):
+                west, south, east, north = box.bounds
+                if west < longitude < east and south < latitude < north and not (found and _among(box, found)):
+                    found.append(box)
+                    if len(found) == MAX_OVERLAP:
+                        break
+        return found
+
+    def named_by(self, rsu_id: str, trace: Trace) -> list[tuple[int, int]]:
+        """The id and region of each intersection that this RSU's MAPs have lately described, in order."""
+        timeline = self._timelines.get(trace.timeline)
+        named = timeline.named.get(rsu_id, {}) if timeline else {}
+        found = []
+        for reference, spans in named.items():
+            for first_us, last_us in spans:
+                if first_us <= trace.stamp_us <= last_us + RECENT_US:
+                    found.append(reference)
+                    break
+        return sorted(found)
+
+    def _timeline(self, name: str) -> _Timeline:
+        timeline = self._timelines[name] = self._timelines.pop(name, None) or _Timeline()
+        if len(self._timelines) > MAX_TIMELINES:
+            del self._timelines[next(each for each in self._timelines if each != LIVE)]
+        return timeline
+
+
+def _among(box: Box, others: list[Box]) -> bool:
+    return any(
+        box.intersection_id == other.intersection_id and same_region(box.region, other.region) for other in others
+    )

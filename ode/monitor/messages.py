@@ -1,0 +1,347 @@
+"""The members of a ProcessedSpat, a ProcessedMap and an ODE BSM that the monitor needs, checked and in plain units.
+
+Pass `decode_spat`, `decode_map` or `decode_bsm` to `Record.parsed`, so that steps share one decoding. The parts that
+seldom change are skipped as raw bytes and decoded once for each content.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from functools import lru_cache
+from hashlib import sha256
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from ode.flow.keys import NO_REGION
+from ode.geojson.times import UNKNOWN_TIME_MS, bsm_time_ms
+from ode.monitor.geometry import Latitude, Longitude, SmallId, pack_layout
+
+LAST_TIME_MS = 7_258_118_400_000
+"""The year 2200. Later times are refused, so that adding to a time never leaves the calendar."""
+NO_SPEED = 8191
+NO_HEADING = 28_800
+
+Instant = Annotated[datetime, Meta(tz=True)]
+TimeMs = Annotated[int, Meta(ge=0, le=LAST_TIME_MS)]
+Name = Annotated[str, Meta(max_length=255)]
+ReferenceId = Annotated[int, Meta(ge=-1, le=65_535)]
+"""An intersection id or a region."""
+Counter = Annotated[int, Meta(ge=0, le=127)]
+
+
+class SignalState(StrEnum):
+    UNAVAILABLE = "UNAVAILABLE"
+    DARK = "DARK"
+    STOP_THEN_PROCEED = "STOP_THEN_PROCEED"
+    STOP_AND_REMAIN = "STOP_AND_REMAIN"
+    PRE_MOVEMENT = "PRE_MOVEMENT"
+    PERMISSIVE_MOVEMENT_ALLOWED = "PERMISSIVE_MOVEMENT_ALLOWED"
+    PROTECTED_MOVEMENT_ALLOWED = "PROTECTED_MOVEMENT_ALLOWED"
+    PERMISSIVE_CLEARANCE = "PERMISSIVE_CLEARANCE"
+    PROTECTED_CLEARANCE = "PROTECTED_CLEARANCE"
+    CAUTION_CONFLICTING_TRAFFIC = "CAUTION_CONFLICTING_TRAFFIC"
+
+
+class Colour(StrEnum):
+    RED = "red"
+    YELLOW = "yellow"
+    GREEN = "green"
+    DARK = "dark"
+
+
+COLOURS = {
+    SignalState.UNAVAILABLE: Colour.DARK,
+    SignalState.DARK: Colour.DARK,
+    SignalState.STOP_THEN_PROCEED: Colour.RED,
+    SignalState.STOP_AND_REMAIN: Colour.RED,
+    SignalState.PRE_MOVEMENT: Colour.GREEN,
+    SignalState.PERMISSIVE_MOVEMENT_ALLOWED: Colour.GREEN,
+    SignalState.PROTECTED_MOVEMENT_ALLOWED: Colour.GREEN,
+    SignalState.PERMISSIVE_CLEARANCE: Colour.YELLOW,
+    SignalState.PROTECTED_CLEARANCE: Colour.YELLOW,
+    SignalState.CAUTION_CONFLICTING_TRAFFIC: Colour.YELLOW,
+}
+
+
+class Movement(NamedTuple):
+    """A signal group's present state. An end time that is absent or unknown is None."""
+
+    state: SignalState
+    min_end_ms: int | None
+    max_end_ms: int | None
+
+
+class Spat(Struct, gc=False):
+    rsu_id: str
+    intersection_id: int
+    region: int
+    received_ms: int
+    time_ms: int | None
+    """By the controller's clock."""
+    revision: int | None
+    enabled_lanes: tuple[int, ...]
+    movements: Mapping[int, Movement]
+    """By signal group. SPaTs with the same states usually share one object, so `is` makes a quick first test."""
+    conformant: bool
+    missing: tuple[str, ...]
+    """The validation messages, as a minimum data event words them."""
+    asn1: str
+    content: bytes
+    """A digest of all but the revision and the message's two times."""
+
+
+class Map(Struct, gc=False):
+    rsu_id: str
+    intersection_id: int
+    region: int
+    received_ms: int
+    time_ms: int | None
+    """A whole minute, or `received_ms` if the MAP has no time of its own."""
+    revision: int | None
+    issue_revision: int | None
+    conformant: bool
+    missing: tuple[str, ...]
+    asn1: str
+    content: bytes
+    """A digest of all but the two revisions and the message's two times."""
+    layout: bytes
+    """For `geometry.intersection_of`."""
+
+
+class Bsm(Struct, gc=False):
+    source: str
+    """The RSU's address or, failing that, the log's name."""
+    vehicle_id: str
+    received_ms: int
+    time_ms: int
+    """By the vehicle's clock."""
+    longitude: int
+    latitude: int
+    """In tenths of a microdegree."""
+    speed: int
+    """In units of 0.02 m/s, or NO_SPEED."""
+    heading: int
+    """In units of 0.0125 degrees, or NO_HEADING."""
+    history: bool
+    """From a log that was imported later. `received_ms` is then the time at which it was logged."""
+
+    @property
+    def has_position(self) -> bool:
+        return self.latitude <= 900_000_000 and self.longitude <= 1_800_000_000
+
+
+class _Processed(Struct, rename="camel", gc=False, kw_only=True):
+    ode_received_at: Instant
+    intersection_id: ReferenceId
+    region: ReferenceId | None = None
+    origin_ip: Name = ""
+    revision: Counter | None = None
+    cti4501_conformant: bool = True
+    validation_messages: Raw = Raw(b"[]")
+    asn1: str = ""
+
+
+class _Spat(_Processed, kw_only=True):
+    states: Raw
+    utc_time_stamp: Instant | None = None
+    enabled_lanes: Annotated[tuple[SmallId, ...], Meta(max_length=255)] = ()
+    status: Raw = Raw()
+    name: Raw = Raw()
+
+
+class _Timing(Struct, rename="camel", gc=False):
+    min_end_time: Instant | None = None
+    max_end_time: Instant | None = None
+
+
+class _MovementEvent(Struct, rename="camel", gc=False):
+    event_state: SignalState = SignalState.UNAVAILABLE
+    timing: _Timing | None = None
+
+
+class _MovementState(Struct, rename="camel", gc=False):
+    signal_group: Annotated[int, Meta(ge=0, le=255)]
+    state_time_speed: list[_MovementEvent] = []
+
+
+class _ValidationMessage(Struct, rename="camel"):
+    message: str = ""
+    schema_path: str | None = None
+
+
+class _Position(Struct):
+    latitude: Latitude
+    longitude: Longitude
+    elevation: float | None = None
+
+
+class _MapProperties(_Processed, kw_only=True):
+    ref_point: _Position
+    time_stamp: Instant | None = None
+    msg_issue_revision: Counter | None = None
+    lane_width: Annotated[int, Meta(ge=0, le=32_767)] | None = None
+    intersection_name: str = ""
+    speed_limits: Raw = Raw(b"[]")
+
+
+class _Map(Struct, rename="camel"):
+    properties: _MapProperties
+    map_feature_collection: Raw
+    connecting_lanes_feature_collection: Raw = Raw(b"{}")
+
+
+class _BsmMetadata(Struct, rename="camel", gc=False):
+    ode_received_at: Instant
+    origin_ip: Name | None = None
+    log_file_name: Name | None = None
+    record_generated_at: str | None = None
+
+
+class _CoreData(Struct, rename="camel", gc=False):
+    id: Annotated[str, Meta(min_length=8, max_length=8)]
+    lat: Annotated[int, Meta(ge=-900_000_000, le=900_000_001)] = 900_000_001
+    long: Annotated[int, Meta(ge=-1_800_000_000, le=1_800_000_001)] = 1_800_000_001
+    sec_mark: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    speed: Annotated[int, Meta(ge=0, le=NO_SPEED)] = NO_SPEED
+    heading: Annotated[int, Meta(ge=0, le=NO_HEADING)] = NO_HEADING
+
+
+class _BasicSafetyMessage(Struct, rename="camel", gc=False):
+    core_data: _CoreData
+
+
+class _FrameValue(Struct, gc=False):
+    message: _BasicSafetyMessage = field(name="BasicSafetyMessage")
+
+
+class _Frame(Struct, gc=False):
+    value: _FrameValue
+
+
+class _Payload(Struct, gc=False):
+    data: _Frame
+
+
+class _Bsm(Struct, gc=False):
+    metadata: _BsmMetadata
+    payload: _Payload
+
+
+_read_spat = msgspec.json.Decoder(_Spat).decode
+_read_states = msgspec.json.Decoder(Annotated[list[_MovementState], Meta(max_length=255)]).decode
+_read_map = msgspec.json.Decoder(_Map).decode
+_read_bsm = msgspec.json.Decoder(_Bsm).decode
+
+_CACHED_BYTES = 16_384
+"""Longer parts are decoded each time, which keeps the caches small whatever is sent."""
+_MAX_LAYOUTS = 4096
+_layouts: dict[bytes, bytes] = {}
+
+
+def decode_spat(value: bytes) -> Spat:
+    spat = _read_spat(value)
+    read_content = _spat_content if len(spat.states) + len(spat.status) < _CACHED_BYTES else _spat_content.__wrapped__
+    movements, content = read_content(bytes(spat.states), b"".join((spat.status, spat.name)), spat.enabled_lanes)
+    return Spat(
+        spat.origin_ip,
+        spat.intersection_id,
+        NO_REGION if spat.region is None else spat.region,
+        _epoch_ms(spat.ode_received_at),
+        _known_ms(spat.utc_time_stamp),
+        spat.revision,
+        spat.enabled_lanes,
+        movements,
+        spat.cti4501_conformant,
+        _missing(spat),
+        spat.asn1,
+        content,
+    )
+
+
+def decode_map(value: bytes) -> Map:
+    message = _read_map(value)
+    lanes, connections = message.map_feature_collection, message.connecting_lanes_feature_collection
+    properties = message.properties
+    place = properties.ref_point
+    digest = sha256(lanes)
+    digest.update(connections)
+    digest.update(
+        msgspec.json.encode((place, properties.lane_width, properties.intersection_name, properties.speed_limits))
+    )
+    content = digest.digest()[:16]
+    if content not in _layouts:
+        if len(_layouts) >= _MAX_LAYOUTS:
+            del _layouts[next(iter(_layouts))]
+        _layouts[content] = pack_layout(lanes, connections, (place.longitude, place.latitude), properties.lane_width)
+    return Map(
+        properties.origin_ip,
+        properties.intersection_id,
+        NO_REGION if properties.region is None else properties.region,
+        _epoch_ms(properties.ode_received_at),
+        _known_ms(properties.time_stamp),
+        properties.revision,
+        properties.msg_issue_revision,
+        properties.cti4501_conformant,
+        _missing(properties),
+        properties.asn1,
+        content,
+        _layouts[content],
+    )
+
+
+def decode_bsm(value: bytes) -> Bsm:
+    bsm = _read_bsm(value)
+    metadata, core = bsm.metadata, bsm.payload.data.value.message.core_data
+    imported_ms = received_ms = _epoch_ms(metadata.ode_received_at)
+    if metadata.log_file_name and metadata.record_generated_at:
+        received_ms = _epoch_ms(msgspec.convert(metadata.record_generated_at, Instant))
+    return Bsm(
+        metadata.origin_ip or metadata.log_file_name or "",
+        core.id,
+        received_ms,
+        max(bsm_time_ms(core.sec_mark, received_ms), 0),
+        core.long,
+        core.lat,
+        core.speed,
+        core.heading,
+        received_ms != imported_ms,
+    )
+
+
+@lru_cache(maxsize=2048)
+def _spat_content(states: bytes, rest: bytes, enabled_lanes: tuple[int, ...]) -> tuple[dict[int, Movement], bytes]:
+    movements = {}
+    for group in _read_states(states):
+        if group.state_time_speed and group.signal_group not in movements:
+            now = group.state_time_speed[0]
+            timing = now.timing or _Timing()
+            ends_ms = _known_ms(timing.min_end_time), _known_ms(timing.max_end_time)
+            movements[group.signal_group] = Movement(now.event_state, *ends_ms)
+    return movements, sha256(states + rest + repr(enabled_lanes).encode()).digest()[:16]
+
+
+def _missing(message: _Processed) -> tuple[str, ...]:
+    raw = bytes(message.validation_messages)
+    return _worded(raw) if len(raw) < _CACHED_BYTES else _worded.__wrapped__(raw)
+
+
+@lru_cache(maxsize=1024)
+def _worded(validation_messages: bytes) -> tuple[str, ...]:
+    messages = msgspec.json.decode(validation_messages, type=list[_ValidationMessage])
+    return tuple(f"{each.message} ({each.schema_path})" if each.schema_path else each.message for each in messages)
+
+
+def _known_ms(moment: datetime | None) -> int | None:
+    if moment is None:
+        return None
+    time_ms = round(moment.timestamp() * 1000)
+    return time_ms if UNKNOWN_TIME_MS < time_ms <= LAST_TIME_MS else None
+
+
+def _epoch_ms(moment: datetime) -> int:
+    time_ms = round(moment.timestamp() * 1000)
+    if not 0 <= time_ms <= LAST_TIME_MS:
+        raise msgspec.ValidationError(f"the time {moment.isoformat()} is not between 1970 and 2200")
+    return time_ms
