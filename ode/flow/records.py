@@ -30,11 +30,14 @@ class Trace(NamedTuple):
     """A message's identity and its place in the order of arrival. It travels in Kafka headers."""
 
     id: str
+    """`source:number` where a message enters, with numbers that rise. A stage's output adds to its cause's id."""
     timeline: str = LIVE
     stamp_us: int = 0
     traits: Trait = Trait.NONE
     sender: str = ""
     """The RSU's address or the file's name: whose ledger the message counts in."""
+    clock_ms: int | None = None
+    """For a stage's output: the clock of the key that wrote it."""
 
 
 class Reason(StrEnum):
@@ -76,6 +79,8 @@ class Record:
     trace: Trace = Trace("")  # noqa: RUF009
     """Filled in by the runner."""
     reject: Reject | None = None
+    offset: int = -1
+    """Where it was read from Kafka."""
     _memo: tuple[object, object] | None = None
 
     def json(self) -> Any:

@@ -134,7 +134,7 @@ class Stage:
     waits_for: tuple[str, ...] = ()
     """Topics of views that must hold all that came in before an item, when that item is applied."""
     max_keys: int = 50_000
-    """For each partition. Items for further keys are rejected."""
+    """For each partition. Items for further keys are counted and left out."""
 
 
 Part = Transform | Service | Stage

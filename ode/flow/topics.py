@@ -13,6 +13,8 @@ class Keeps(StrEnum):
     EVENTS = "events"
     LATEST = "latest"
     """Compacted: the latest value of each key."""
+    STATE = "state"
+    """Compacted often, because it is rewritten every few seconds and read whole at each start."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,16 @@ class Topic:
     holds: str
     internal: bool = False
     """Ours alone: it is not part of upstream's interface, and its format may change."""
+    anonymous: bool = False
+    """Written without our headers, which name the sender and tie a record to its unfiltered form."""
 
 
 TOPICS: dict[str, Topic] = {}
 
 
-def declare(name: str, keeps: Keeps, holds: str, *, internal: bool = False) -> str:
+def declare(name: str, keeps: Keeps, holds: str, *, internal: bool = False, anonymous: bool = False) -> str:
     """Add a topic to the table and return its name. Each subject declares its own, in its `topics` module."""
-    TOPICS[name] = Topic(name, keeps, holds, internal)
+    TOPICS[name] = Topic(name, keeps, holds, internal, anonymous)
     return name
 
 

@@ -1,0 +1,115 @@
+"""Holds a stage's items until nothing earlier can still come, then applies them in order, once each."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from ode.flow.counts import count
+from ode.flow.records import Record, Trace
+from ode.flow.shard import Shard, Surroundings
+from ode.flow.steps import Intake, Keyed, Stage
+from ode.flow.windows import Windows
+
+ENDED = 1 << 60
+"""Added to a recording's last stamp, it makes the frontier that says that the recording is over."""
+UNKNOWN = -(1 << 58)
+"""The frontier of a timeline that has not begun. It lies before any stamp, even one from before 1970."""
+
+_place = itemgetter(0)
+
+
+def has_ended(frontier: int) -> bool:
+    return frontier > ENDED + UNKNOWN
+
+
+class Held(NamedTuple):
+    """A key's state as the web views and the report see it."""
+
+    key: str
+    timeline: str
+    now_ms: int
+    state: Any
+    windows: dict[str, Windows]
+
+
+class Gate:
+    """One stage on one partition. A frontier is the stamp up to which a timeline's items have all been applied."""
+
+    def __init__(self, stage: Stage, surroundings: Surroundings) -> None:
+        self.stage = stage
+        self.shards: dict[str, Shard] = {}
+        self.frontiers: dict[str, int] = {}
+        self._surroundings = surroundings
+        self._ranks = {step.name: rank for rank, step in enumerate(stage.steps)}
+        self._waiting: dict[str, list[tuple[tuple[Any, ...], Keyed, Trace, str, int]]] = {}
+
+    def shard(self, timeline: str) -> Shard:
+        if timeline not in self.shards:
+            self.shards[timeline] = Shard(self.stage, timeline, self._surroundings)
+        return self.shards[timeline]
+
+    def offer(self, step: Intake, record: Record) -> None:
+        """Raises `Reject`. A record from behind the frontier can only be a repeat."""
+        trace = record.trace
+        if trace.stamp_us <= self.frontiers.get(trace.timeline, UNKNOWN):
+            count("repeats_dropped")
+        elif (keyed := step.read(record)) is not None:
+            time_ms = keyed.time_ms if trace.clock_ms is None else trace.clock_ms
+            place = (trace.stamp_us, time_ms, self._ranks[step.name], trace.id, record.topic, record.key or b"")
+            self._waiting.setdefault(trace.timeline, []).append((place, keyed, trace, record.topic, record.offset))
+
+    def offer_late(self, step: Intake, record: Record) -> None:
+        """Apply at once a record that is known to be new, although the frontier has passed its stamp."""
+        timeline = record.trace.timeline
+        if (keyed := step.read(record)) is not None:
+            self.shard(timeline).apply(keyed, record.trace._replace(stamp_us=self.frontiers[timeline] + 1))
+
+    def release(self, timeline: str, frontier: int) -> None:
+        if frontier <= (applied_us := self.frontiers.get(timeline, UNKNOWN)):
+            return
+        self.frontiers[timeline] = frontier
+        shard = self.shard(timeline)
+        waiting = self._waiting.get(timeline, [])
+        waiting.sort(key=_place)
+        ready = bisect_left(waiting, (frontier + 1,), key=_place)
+        self._waiting[timeline] = waiting[ready:]
+
+        previous = None
+        for place, keyed, trace, _, _ in waiting[:ready]:
+            if place == previous:
+                count("repeats_dropped")
+            else:
+                shard.apply(keyed, trace)
+            previous, applied_us = place, trace.stamp_us
+        if has_ended(frontier):
+            shard.finish(max(frontier - ENDED, applied_us))
+        else:
+            shard.advance(frontier)
+
+    def forget(self, timeline: str) -> None:
+        """Its shard stays, empty, until the deletions have been saved."""
+        self.shard(timeline).forget_all()
+        self.frontiers.pop(timeline, None)
+        self._waiting.pop(timeline, None)
+
+    def timelines(self) -> set[str]:
+        return self.frontiers.keys() | self._waiting.keys()
+
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    def first_waiting(self) -> dict[str, int]:
+        """For each topic, the offset from which it would have to be read again."""
+        offsets: dict[str, int] = {}
+        for waiting in self._waiting.values():
+            for _, _, _, topic, offset in waiting:
+                if offset < offsets.get(topic, ENDED):
+                    offsets[topic] = offset
+        return offsets
+
+    def states(self) -> Iterator[Held]:
+        for shard in self.shards.values():
+            for key, slot_key, slot in shard.states():
+                windows = {name: store.get(slot_key) or Windows() for name, store in shard.stores.items()}
+                yield Held(key, shard.timeline, slot.now_ms, slot.state, windows)

@@ -1,0 +1,72 @@
+"""Runs a flow in one process, with plain dictionaries for tables and no broker."""
+
+from collections.abc import Callable, Iterator
+
+from ode.flow.dispatch import Dispatcher, Sink
+from ode.flow.gate import ENDED, Gate, Held
+from ode.flow.graph import Flow
+from ode.flow.ledger import Ledger
+from ode.flow.records import Arrival, Record, Reject
+from ode.flow.shard import Surroundings
+from ode.flow.stamps import Stamper
+from ode.flow.steps import Intake
+
+TIMELINE = "recording"
+_RELEASE_EVERY = 500
+
+
+class OfflineRun:
+    """`sink` gets every record that Kafka would. Services need the outside world, so they do not run."""
+
+    def __init__(self, flow: Flow, sink: Sink, wall_ms: Callable[[], int] | None = None) -> None:
+        self.flow = flow
+        self.ledger = Ledger()
+        self._sink = sink
+        self._stamper = Stamper("file", TIMELINE)
+        self._dispatcher = Dispatcher(flow, self._write)
+        surroundings = Surroundings(flow, self._dispatcher.send, wall_ms or (lambda: self._stamper.last_us // 1000))
+        self.gates = {stage.name: Gate(stage, surroundings) for stage in flow.stages}
+        self._intakes: dict[str, list[tuple[Gate, Intake]]] = {}
+        for gate in self.gates.values():
+            for step in gate.stage.steps:
+                for topic in step.reads:
+                    self._intakes.setdefault(topic, []).append((gate, step))
+        self._unreleased = 0
+
+    def feed(self, arrival: Arrival) -> None:
+        record = self._stamper.stamp(arrival, arrival.time_ms)
+        self._write(record)
+        for step in self.flow.transforms_of.get(record.topic, ()):
+            self._dispatcher.enter(step, record, self.ledger)
+        self._unreleased += 1
+        if self._unreleased >= _RELEASE_EVERY:
+            self.catch_up()
+
+    def catch_up(self, time_ms: int = 0) -> None:
+        """Apply all that was fed, and let time pass up to `time_ms` as if the input had gone quiet."""
+        self._stamper.last_us = max(self._stamper.last_us, time_ms * 1000)
+        self._release(self._stamper.last_us)
+
+    def finish(self) -> None:
+        self._release(ENDED + self._stamper.last_us)
+
+    def states(self, stage: str) -> Iterator[Held]:
+        return self.gates[stage].states()
+
+    def _release(self, frontier: int) -> None:
+        self._unreleased = 0
+        for gate in self.gates.values():
+            gate.release(TIMELINE, frontier)
+
+    def _write(self, record: Record) -> None:
+        self._sink(record)
+        for view in self.flow.views_of.get(record.topic, ()):
+            try:
+                view.apply(record)
+            except Reject as reject:
+                self._dispatcher.reject(record, reject)
+        for gate, step in self._intakes.get(record.topic, ()):
+            try:
+                gate.offer(step, record)
+            except Reject as reject:
+                self._dispatcher.reject(record, reject)

@@ -1,0 +1,140 @@
+"""How far each sidecar and each replay has got, from the marks that they write twice a second."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ode.flow.counts import count
+from ode.flow.gate import ENDED, UNKNOWN
+from ode.flow.records import LIVE, Record
+from ode.flow.topics import Keeps, declare
+
+SOURCES = declare("sources", Keeps.MESSAGES, "How far each sidecar and replay has got", internal=True)
+SIDECAR_PREFIX = "udp-"
+
+WAIT_MS = 30_000
+"""How long a source that stops without a word holds time still."""
+_WAIT_IF_REPLACED_MS = 5000
+_MAX_FINISHED = 64
+
+Offsets = list[tuple[str, int, int]]
+"""Topic, partition, and the offset after the last record written there."""
+Reached = Callable[[str, int, int], bool]
+
+
+class SourceMark(msgspec.Struct, omit_defaults=True):
+    """Everything that this source stamped up to `stamp_us` is in Kafka, before `offsets`."""
+
+    source: str
+    timeline: str
+    since_us: int
+    stamp_us: int
+    offsets: Offsets
+    ended: bool = False
+    lost: list[tuple[int, int]] = []
+    """The latest spans, in milliseconds, in which it dropped datagrams."""
+    dropped: dict[str, int] = {}
+    """Totals, by cause."""
+
+
+_decode_mark = msgspec.json.Decoder(SourceMark).decode
+
+
+@dataclass
+class Source:
+    marks: list[SourceMark]
+    heard_ms: int
+    quiet_ms: int = 0
+    """Counts only time in which we could have heard it, so an outage of the broker does not add up."""
+    given_up: bool = False
+    lost: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def latest(self) -> SourceMark:
+        return self.marks[-1]
+
+    @property
+    def finished(self) -> bool:
+        return self.given_up or self.latest.ended
+
+    def read_up_to(self, reached: Reached) -> int:
+        """How many of its marks have had all their records read."""
+        return bisect_left(self.marks, True, key=lambda mark: not all(reached(*end) for end in mark.offsets))
+
+    def frontier(self, reached: Reached) -> int:
+        read = self.read_up_to(reached)
+        if read == len(self.marks) and self.finished:
+            return ENDED + self.latest.stamp_us
+        return self.marks[read - 1].stamp_us if read else UNKNOWN
+
+    def heard_all_of(self, begin_ms: int, end_ms: int) -> bool:
+        listening = self.latest.since_us <= begin_ms * 1000 and not self.stopped_before(end_ms)
+        return listening and not any(
+            begin_ms <= last and first <= end_ms for first, last in self.latest.lost + self.lost
+        )
+
+    def stopped_before(self, time_ms: int) -> bool:
+        return self.finished and self.latest.stamp_us < time_ms * 1000
+
+
+class Sources:
+    def __init__(self, kept_ms: int) -> None:
+        self.by_name: dict[str, Source] = {}
+        self._kept_ms = kept_ms
+        self._checked_ms = 0
+
+    def apply(self, record: Record) -> None:
+        mark = record.parsed(_decode_mark)
+        written_ms = record.trace.stamp_us // 1000
+        source = self.by_name.setdefault(mark.source, Source([], written_ms))
+        if source.given_up:
+            source.lost = [*source.lost[-15:], (source.latest.stamp_us // 1000, written_ms)]
+        # While nothing is written only the stamp moves, and there is no need to keep each step.
+        if len(source.marks) > 1 and source.marks[-1].offsets == source.marks[-2].offsets == mark.offsets:
+            source.marks.pop()
+        source.marks.append(mark)
+        source.heard_ms, source.quiet_ms, source.given_up = written_ms, 0, False
+
+    def expect(self, timeline: str, now_ms: int) -> None:
+        """Make sure that a recording comes to an end, even if its marks were lost."""
+        if timeline != LIVE and timeline not in self.by_name:
+            self.by_name[timeline] = Source([SourceMark(timeline, timeline, UNKNOWN, UNKNOWN + 1, [])], now_ms)
+
+    def check(self, caught_up_ms: int, done_us: Callable[[str], int]) -> None:
+        """Give up on silent sources and forget old ones. All marks written before `caught_up_ms` have been applied."""
+        passed_ms, self._checked_ms = min(caught_up_ms - self._checked_ms, 1000), caught_up_ms
+        newest_start_us = max((source.latest.since_us for source in self.sidecars()), default=UNKNOWN)
+        for source in self.by_name.values():
+            source.quiet_ms += passed_ms
+            replaced = source.latest.timeline == LIVE and newest_start_us > source.latest.stamp_us
+            if not source.finished and source.quiet_ms > (_WAIT_IF_REPLACED_MS if replaced else WAIT_MS):
+                source.given_up = True
+                count("waits_for_source_run_out")
+            done = bisect_left(source.marks, done_us(source.latest.timeline), key=lambda mark: mark.stamp_us)
+            del source.marks[: max(done - 1, 0)]
+
+        finished = [name for name, source in self.by_name.items() if source.finished]
+        for age, name in enumerate(reversed(finished)):
+            source = self.by_name[name]
+            old = age >= _MAX_FINISHED or source.heard_ms < caught_up_ms - self._kept_ms
+            if old and done_us(source.latest.timeline) not in range(UNKNOWN + 1, source.latest.stamp_us):
+                del self.by_name[name]
+
+    def sidecars(self) -> Iterator[Source]:
+        return (source for source in self.by_name.values() if source.latest.timeline == LIVE)
+
+    def recordings(self) -> Iterator[Source]:
+        return (source for source in self.by_name.values() if source.latest.timeline != LIVE)
+
+    def blind(self, name: str, begin_ms: int, end_ms: int) -> bool:
+        """Whether the sidecar that last heard a key, or else the one that took over from it, missed part of a span."""
+        if not name.startswith(SIDECAR_PREFIX):
+            return False
+        source = self.by_name.get(name)
+        if source and not source.stopped_before(end_ms):
+            return not source.heard_all_of(begin_ms, end_ms)
+        stopped_us = source.latest.stamp_us if source else UNKNOWN
+        successors = (other for other in self.sidecars() if other.latest.since_us >= stopped_us)
+        return not any(other.heard_all_of(begin_ms, end_ms) for other in successors)
