@@ -1,0 +1,178 @@
+"""Opens plain, gzip and zip files, told apart by their first bytes, as streams that can be read more than once."""
+
+import gzip
+import io
+import shutil
+import struct
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any, cast
+
+from ode.codecs.captured import Damage, Fault
+from ode.codecs.errors import CodecError
+
+MAX_EXPANDED_BYTES = 2**30
+MAX_ZIP_ENTRIES = 10_000
+
+_GZIP, _ZIP = b"\x1f\x8b\x08", b"PK\x03\x04"
+_CHUNK_BYTES = 65_536
+_MAX_ZIP_DIRECTORY_BYTES = 400 * MAX_ZIP_ENTRIES
+_ZIP_ENTRY_HEADER = struct.Struct("<8xH16xHH")
+# What gzip, zipfile and zlib raise between them for bad bytes. OSError includes a seek to a wild offset.
+_UNPACK_ERRORS = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, zipfile.BadZipFile)
+
+_Chunks = Callable[[], Iterator[bytes]]
+
+
+class TooLargeError(CodecError):
+    def damage(self) -> Damage:
+        return Damage(Fault.TOO_LARGE, "byte 0", str(self))
+
+
+@dataclass
+class Part:
+    """A plain file, the contents of a gzip file, or one entry of a zip."""
+
+    entry: str | None
+    _chunks: _Chunks
+    damage: Damage | None = None
+    """Why unpacking stops early, if it does. The stream from `open` just ends there."""
+
+    def open(self) -> io.BufferedReader:
+        return stream_of(self._chunks())
+
+    def locate(self, where: str) -> str:
+        return where if self.entry is None else f"{self.entry}, {where}"
+
+
+def is_packed(head: bytes) -> bool:
+    return head.startswith((_GZIP, _ZIP))
+
+
+@contextmanager
+def unpacked(stream: IO[bytes]) -> Iterator[list[Part]]:
+    """Raises TooLargeError before any part is read, as the expanded size is measured first."""
+    with ExitStack() as stack:
+        if not stream.seekable():
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, spool)
+            stream = spool
+        stream.seek(0)
+        head = stream.read(len(_ZIP))
+        if not is_packed(head):
+            yield [Part(None, partial(_plain_chunks, stream))]
+        elif head == _ZIP:
+            yield _measured(_zip_parts(stream))
+        else:
+            yield _measured([Part(None, lambda: _gunzipped(_plain_chunks(stream)))])
+
+
+def stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_ChunkStream(chunks), _CHUNK_BYTES)
+
+
+class _ChunkStream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def _measured(parts: list[Part]) -> list[Part]:
+    total = 0
+    for part in parts:
+        start = total
+        try:
+            for chunk in part._chunks():
+                total += len(chunk)
+                _check_expanded(total)
+        except _UNPACK_ERRORS as error:
+            problem = "the compressed file is cut off" if isinstance(error, EOFError) else f"cannot unpack: {error}"
+            part.damage = Damage(Fault.DAMAGED_FILE, part.locate(f"byte {total - start}"), problem)
+            part._chunks = partial(_until_error, part._chunks)
+    return parts
+
+
+def _check_expanded(size: int) -> None:
+    if size > MAX_EXPANDED_BYTES:
+        raise TooLargeError(f"expands to more than the limit of {MAX_EXPANDED_BYTES:,} bytes")
+
+
+def _until_error(chunks: _Chunks) -> Iterator[bytes]:
+    try:
+        yield from chunks()
+    except _UNPACK_ERRORS:
+        return
+
+
+def _plain_chunks(stream: IO[bytes], start: int = 0) -> Iterator[bytes]:
+    stream.seek(start)
+    yield from iter(partial(stream.read, _CHUNK_BYTES), b"")
+
+
+def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    # `read` would drop what it had gathered when it met damage; `read1` hands it over first.
+    with gzip.GzipFile(fileobj=stream_of(chunks)) as expanded:
+        yield from iter(partial(expanded.read1, _CHUNK_BYTES), b"")
+
+
+class _ZipSource:
+    """zipfile loads a zip's whole directory, at many times its size, in one read. This refuses a huge one."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _MAX_ZIP_DIRECTORY_BYTES:
+            raise TooLargeError(f"a zip's directory may have at most {_MAX_ZIP_DIRECTORY_BYTES:,} bytes")
+        return self._stream.read(size)
+
+
+def _zip_parts(stream: IO[bytes]) -> list[Part]:
+    try:
+        archive = zipfile.ZipFile(cast(IO[bytes], _ZipSource(stream)))
+    except _UNPACK_ERRORS:
+        return [Part(None, partial(_salvaged_chunks, stream))]
+    # macOS adds a shadow of each file under __MACOSX/.
+    entries = [e for e in archive.infolist() if not e.filename.endswith("/") and not e.filename.startswith("__MACOSX/")]
+    if len(entries) > MAX_ZIP_ENTRIES:
+        raise TooLargeError(f"a zip may hold at most {MAX_ZIP_ENTRIES:,} files")
+    _check_expanded(sum(entry.file_size for entry in entries))
+    parts = [Part(entry.filename, partial(_entry_chunks, archive, entry)) for entry in entries]
+    return parts or [Part(None, lambda: iter(()))]
+
+
+def _entry_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    # zipfile expands bzip2 and LZMA with no bound on memory.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
+        raise zipfile.BadZipFile("only stored or deflated entries with no password are read")
+    with cast(zipfile.ZipExtFile, archive.open(entry)) as contents:
+        chunks = iter(partial(contents.read1, _CHUNK_BYTES), b"")
+        yield from _gunzipped(chunks) if contents.peek(len(_GZIP)).startswith(_GZIP) else chunks
+
+
+def _salvaged_chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    """A cut-off zip has lost its directory, which comes last, but its first entry can still be inflated."""
+    stream.seek(0)
+    method, name_size, extra_size = _ZIP_ENTRY_HEADER.unpack(stream.read(30).ljust(30, b"\0"))
+    if method == zipfile.ZIP_DEFLATED:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        for chunk in _plain_chunks(stream, _ZIP_ENTRY_HEADER.size + name_size + extra_size):
+            while not inflater.eof and (expanded := inflater.decompress(chunk, _CHUNK_BYTES)):
+                yield expanded
+                chunk = inflater.unconsumed_tail
+    raise EOFError

@@ -1,0 +1,67 @@
+"""What reading a file gives: one item for each log record, packet or non-blank line."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class Location(msgspec.Struct, frozen=True, gc=False):
+    """The logging unit's own position, as the raw integers of the log. They may be out of range."""
+
+    latitude: int
+    longitude: int
+    elevation: int
+    speed: int
+    heading: int
+
+
+class LogHeader(msgspec.Struct, kw_only=True, gc=False):
+    """What a vehicle log says about a record. A member is None if the layout has no such field."""
+
+    layout: str
+    """The prefix of the file's name, such as `rxMsg`."""
+    index: int
+    """From 0, across all the files of a zip."""
+    count: int
+    """How many records the whole file gives."""
+    offset: int
+    """In uncompressed bytes."""
+    source: int | None
+    """`direction` in a BSM log, `rxFrom` in the others."""
+    location: Location | None
+    security: int | None
+    cert_present: bool
+
+
+class Captured(msgspec.Struct, gc=False):
+    """Bytes that may hold a frame, headers and all; in a `driverAlert` log, the alert's text."""
+
+    data: bytes
+    where: str
+    """Such as `line 7`, `packet 12` or `byte 4410`."""
+    time_ms: int | None = None
+    sender: str | None = None
+    overheard: bool = False
+    """Heard over the air, so `sender` is a radio's address."""
+    log: LogHeader | None = None
+
+
+class Fault(StrEnum):
+    NO_FRAME = "no-frame"
+    """A heading, or a packet of another protocol: nothing is wrong with the file."""
+    MALFORMED_RECORD = "malformed-record"
+    DAMAGED_FILE = "damaged-file"
+    TOO_LARGE = "too-large"
+
+
+class Damage(msgspec.Struct, gc=False):
+    """A piece of a file that gave no message. Reading goes on after it, if anything is left."""
+
+    fault: Fault
+    where: str
+    problem: str
+    data: bytes = b""
+    """The piece itself, or its start if it is long."""
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem}"

@@ -1,0 +1,46 @@
+"""SAE J2735 messages: UPER bytes to and from JER, in the form of the ODE's `payload.data`."""
+
+from typing import Any, cast
+
+from ode.codecs.errors import DecodeError, EncodeError
+from ode.codecs.uper import encoder, table
+from ode.codecs.uper.generator import GAVE_UP, decoder_for
+from ode.codecs.uper.reader import Reader
+
+MESSAGE_NAMES: dict[int, str] = cast(
+    table.Open, cast(table.Sequence, table.TYPES["MessageFrame"]).members["value"]
+).types
+
+
+def decode_frame(frame: bytes) -> dict[str, Any]:
+    """A MessageFrame of a known type. Bytes after it are ignored. Raises DecodeError."""
+    try:
+        # Nearly every frame is 00, its id, a length of one or two bytes, and the body.
+        message_id, size, start = frame[1], frame[2], 3
+        if size > 0x7F:
+            size, start = (size - 0x80) << 8 | frame[3], 4
+        if not frame[0] and size < 0x4000 and start + size <= len(frame):
+            name = MESSAGE_NAMES[message_id]
+            body = decoder_for(name)(int.from_bytes(frame[start : start + size]), 8 * size)
+            return {"messageId": message_id, "value": {name: body}}
+    except GAVE_UP:
+        pass
+    if len(frame) >= 2 and (message_id := int.from_bytes(frame[:2]) & 0x7FFF) not in MESSAGE_NAMES:
+        raise DecodeError("messageId", 1, f"{message_id} is not a J2735 message id")
+    return cast(dict[str, Any], Reader(frame).value("MessageFrame"))
+
+
+def encode_frame(jer: dict[str, Any]) -> bytes:
+    """Raises EncodeError, which names the field, for anything that `decode_frame` could not have returned."""
+    if isinstance(jer, dict) and type(message_id := jer.get("messageId")) is int and message_id not in MESSAGE_NAMES:
+        raise EncodeError("messageId", f"{message_id} is not a J2735 message id")
+    return encode("MessageFrame", jer)
+
+
+def decode(type_name: str, data: bytes) -> Any:
+    """A value of any type in the table, such as AdvisorySituationData. Bytes after it are ignored."""
+    return Reader(data).value(type_name)
+
+
+def encode(type_name: str, jer: Any) -> bytes:
+    return encoder.encode(type_name, jer)
