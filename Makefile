@@ -1,10 +1,53 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 
-.PHONY: types
-# mypy and editors do not follow setuptools' package mapping, so they get the installed layout as links.
-types:
-	@mkdir -p build/source/ode
-	@find build/source/ode -maxdepth 1 -xtype l -delete
-	@for path in ode/* agents codecs tables; do ln -sfn ../../../$$path build/source/ode/; done
+.PHONY: install demo test test-system test-cluster lint types source-links bench docs constraints
+
+install: $(INSTALLED)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11+ is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable ".[broker,dev]"
+	@touch $@
+
+demo: install
+	$(BIN)/ode up --demo
+
+test: install
+	$(BIN)/pytest -m "not system and not cluster"
+
+test-system: install
+	$(BIN)/pytest -m "system and not cluster"
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
+lint: install types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd build/source && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+types: source-links
 	cd build/source && ../../$(BIN)/mypy --config-file ../../pyproject.toml
+
+# mypy, import-linter and editors do not follow setuptools' package mapping, so they get the installed layout as links.
+source-links:
+	@mkdir -p build/source/ode
+	@for link in build/source/ode/*; do test -e $$link || rm -f $$link; done
+	@for path in ode/* agents codecs tables; do ln -sfn ../../../$$path build/source/ode/; done
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+docs: install
+	$(BIN)/python -m ode.manual docs
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/pip install --quiet --editable ".[broker,dev]"
+	build/newest/bin/pip freeze --exclude-editable > constraints.txt

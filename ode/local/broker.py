@@ -21,6 +21,7 @@ START_TIMEOUT_S = 180
 STOP_GRACE_S = 20
 
 _HERE = Path(__file__).parent
+_PORT_ADVICE = "set ODE_LOCAL_KAFKA_PORT to a free port, or ODE_KAFKA_BROKERS to use a Kafka that is already running"
 _JVM_OPTIONS = (
     "-Xms128m",
     "-Xmx768m",
@@ -77,10 +78,11 @@ class KafkaNode:
         self.launch()
         self.wait_ready()
 
-    def launch(self) -> None:
-        if not self.running:
-            require_free(LOOPBACK, self.port, "stop what is using it, or give Kafka another port")
-            self._run("kafka.Kafka", "server.properties")
+    def launch(self) -> Child:
+        """Its process, which is started unless it is running."""
+        if self.process and self.process.running:
+            return self.process
+        return self._run("kafka.Kafka", "server.properties")
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -133,6 +135,7 @@ class LocalKafka:
         with ExitStack() as stack:
             stack.enter_context(exclusive_use(self._folder))
             stack.callback(self.stop)
+            require_free(LOOPBACK, self.nodes[0].port, _PORT_ADVICE)
             cluster_id = self._cluster_id()
             for node in self.nodes:
                 node.configure(cluster_id, self._properties)

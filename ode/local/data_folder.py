@@ -1,0 +1,36 @@
+"""The files that the launchers keep in the data folder."""
+
+import os
+import secrets
+from pathlib import Path
+
+from ode.errors import UserError
+
+FORMAT_VERSION = 1
+
+
+def prepare(folder: Path) -> None:
+    """Makes the folder, private to the user, or checks that this release can read what is in it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / "format"
+    if not path.exists():
+        path.write_text(f"{FORMAT_VERSION}\n")
+    try:
+        version = int(path.read_bytes())
+    except ValueError:
+        raise UserError(f"{path} does not hold a format version: choose another --data-dir") from None
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format {version}, and this release reads up to {FORMAT_VERSION}: "
+            "upgrade ode, or choose another --data-dir"
+        )
+
+
+def secret_key(folder: Path) -> str:
+    """The folder's key, made at first use. It has to last, as passwords that wait on a topic are encrypted with it."""
+    with os.fdopen(os.open(folder / "secret-key", os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        key = file.read().strip()
+        if not key:
+            key = secrets.token_urlsafe(32)
+            file.write(f"{key}\n")
+    return key
