@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-system test-cluster lint types source-links bench docs constraints
+.PHONY: install demo test test-system test-cluster lint imports types source-links bench docs constraints
 
 install: $(INSTALLED)
 
@@ -26,10 +26,12 @@ test-system: install
 test-cluster: install
 	$(BIN)/pytest -m cluster
 
-lint: install types
+lint: install types imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd build/source && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+imports: source-links
+	cd build/source && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 types: source-links
 	cd build/source && ../../$(BIN)/mypy --config-file ../../pyproject.toml
@@ -50,4 +52,4 @@ docs: install
 constraints:
 	$(PYTHON) -m venv --clear build/newest
 	build/newest/bin/pip install --quiet --editable ".[broker,dev]"
-	build/newest/bin/pip freeze --exclude-editable > constraints.txt
+	build/newest/bin/pip freeze --all --exclude pip --exclude-editable > constraints.txt
