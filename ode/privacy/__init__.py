@@ -1,0 +1,1 @@
+"""The privacy module: BSMs and TIMs that are fit to share."""

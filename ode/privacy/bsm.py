@@ -1,0 +1,57 @@
+"""The BSM filter. It keeps nothing from one record to the next."""
+
+from ode.flow.counts import count
+from ode.flow.records import Record
+from ode.ingest import messages
+from ode.privacy import pseudonyms, redaction
+from ode.privacy.envelope import Publisher, malformed, opened, sanitized
+from ode.privacy.history import fenced_history
+from ode.privacy.policy import Policy
+from ode.privacy.topics import FILTERED_BSM
+
+_NO_SPEED = 8191
+_SPEED_UNITS_PER_MPS = 50
+_NO_SIZE = {"width": 0, "length": 0}
+
+
+class BsmFilter:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._redact_metadata = redaction.redactor(redaction.METADATA, policy.redacted_paths)
+        self._redact_bsm = redaction.redactor(redaction.BSM, policy.redacted_paths)
+        self._vehicle_ids, self._stream_ids = pseudonyms.vehicle_ids(), pseudonyms.stream_ids()
+        self._publisher = Publisher(FILTERED_BSM, messages.BSM, policy.partition)
+
+    def filter(self, record: Record) -> list[Record]:
+        policy = self._policy
+        metadata, bsm = opened(record, messages.BSM)
+        core = bsm.get("coreData")
+        if type(core) is not dict:
+            raise malformed("coreData must be an object")
+        speed, lat, lon, vehicle_id = core.get("speed"), core.get("lat"), core.get("long"), core.get("id")
+        if type(speed) is not int or type(lat) is not int or type(lon) is not int or type(vehicle_id) is not str:
+            raise malformed("coreData's speed, lat and long must be integers, and its id a string")
+
+        if policy.speed_range_mps:
+            lowest_mps, highest_mps = policy.speed_range_mps
+            if not lowest_mps <= (0 if speed == _NO_SPEED else speed / _SPEED_UNITS_PER_MPS) <= highest_mps:
+                count("privacy_suppressed_speed")
+                return []
+        if policy.fence:
+            if not policy.fence.contains(lat, lon):
+                count("privacy_suppressed_geoposition")
+                return []
+            bsm = fenced_history(bsm, policy.fence, core)
+
+        core = core.copy()
+        if policy.replace_ids and (policy.only_ids is None or vehicle_id.strip().upper() in policy.only_ids):
+            core["id"] = next(self._vehicle_ids)
+        if policy.zero_size:
+            core["size"] = _NO_SIZE
+        bsm = bsm | {"coreData": core}
+        metadata = sanitized(metadata, next(self._stream_ids) if policy.replace_ids else None)
+        if self._redact_bsm:
+            bsm = self._redact_bsm(bsm)
+        if self._redact_metadata:
+            metadata = self._redact_metadata(metadata)
+        return [self._publisher.record(metadata, bsm, record)]

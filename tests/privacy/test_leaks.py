@@ -1,0 +1,220 @@
+"""What must not get out. A number in a name is that of the leak in upstream."""
+
+import json
+import logging
+import math
+import re
+import uuid
+from itertools import islice
+
+import pytest
+from hypothesis import given, settings
+
+from ode.codecs.j2735 import decode_frame, encode_frame
+from ode.flow.records import Reason, Record, Reject, Trace
+from ode.flow.topics import TOPICS
+from ode.privacy import pseudonyms
+from ode.privacy.bsm import BsmFilter
+from ode.privacy.geofence import Geofence
+from ode.privacy.policy import Policy
+from ode.privacy.redaction import BSM, parse_field_list
+from ode.privacy.shapes import parse_map
+from ode.privacy.tim import TimFilter
+from ode.privacy.topics import FILTERED_BSM, FILTERED_TIM
+from ode.settings.privacy import PrivacySettings
+from tests.privacy.filtering import bsm_of, example, filtered, policy_of, run, safety_of
+from tests.support.mutations import mutated
+from tests.support.shared import shared_json, shared_lines
+
+LOGGED = {
+    "logFileName": "rxMsg_1525279665_fe80::226:adff:fe05:14b1.gz",
+    "originIp": "10.11.81.12",
+    "serialId": {"streamId": "the-same-trip", "bundleSize": 243, "bundleId": 7, "recordId": 5, "serialNumber": 90},
+    "receivedMessageDetails": {
+        "rxSource": "RSU",
+        "locationData": {"latitude": "41.1", "longitude": "-104.6", "elevation": "1", "speed": "2", "heading": "3"},
+    },
+}
+# 1,000 units of latitude are 11 m.
+SQUARE = Policy(fence=Geofence(parse_map("grid,0_0,40:-105:40.01:-104.99", "square", 10), None))
+LAT, LON = 400_010_000, -1_049_950_000
+
+
+def assert_no_trace_of_the_logger(metadata):
+    assert (metadata["asn1"], metadata["originIp"], metadata["logFileName"], metadata["sanitized"]) == (
+        "",
+        "",
+        "",
+        True,
+    )
+    assert set(metadata["receivedMessageDetails"]["locationData"].values()) == {"unavailable"}
+
+
+def assert_fresh_serial(metadata):
+    serial = dict(metadata["serialId"])
+    assert uuid.UUID(serial.pop("streamId")).version == 4
+    assert serial == {"bundleSize": 1, "bundleId": 0, "recordId": 0, "serialNumber": 0}
+
+
+def assert_valid_j2735(message):
+    assert decode_frame(encode_frame(message["payload"]["data"])) == message["payload"]["data"]
+
+
+def test_leaks_1_2_3_8_with_no_settings_nothing_names_the_vehicle_or_who_heard_it():
+    message = example()
+    message["metadata"] |= LOGGED
+    step = BsmFilter(PrivacySettings().policy())
+    first, second = run(step, message), run(step, message)
+    assert_no_trace_of_the_logger(first["metadata"])
+    assert_fresh_serial(first["metadata"])
+    assert first["metadata"]["serialId"] != second["metadata"]["serialId"]
+    core = bsm_of(first)["coreData"]
+    assert len({core["id"], bsm_of(second)["coreData"]["id"], "4F435445"}) == 3
+    assert (core["size"], core["angle"]) == ({"width": 0, "length": 0}, 127)
+    assert_valid_j2735(first)
+
+
+def test_leaks_1_2_3_are_closed_with_all_switches_off_and_the_rest_passes():
+    message = example()
+    message["metadata"] |= LOGGED
+    output = filtered(message, policy_of("campus-off"))
+    assert_no_trace_of_the_logger(output["metadata"])
+    assert (output["payload"], output["metadata"]["serialId"]) == (message["payload"], LOGGED["serialId"])
+
+
+def test_key_partition_and_headers_say_nothing_of_the_sender():
+    step, value = BsmFilter(Policy()), json.dumps(example()).encode()
+    traces = [Trace("id", stamp_us=second * 10**6, sender=sender) for second in (5, 6) for sender in ("a", "b")]
+    records = [step.filter(Record("input", value, b"key", trace.sender, trace=trace))[0] for trace in traces]
+    assert [(record.key, record.route) for record in records] == [(None, 5), (None, 5), (None, 6), (None, 6)]
+    assert TOPICS[FILTERED_BSM].anonymous and TOPICS[FILTERED_TIM].anonymous
+
+
+@pytest.mark.parametrize(("speed", "kept"), [(111, False), (112, True), (1788, True), (1789, False), (8191, False)])
+def test_default_speed_limits(speed, kept):
+    message = example()
+    bsm_of(message)["coreData"]["speed"] = speed
+    assert (filtered(message, Policy()) is not None) == kept
+
+
+def fenced_history(lat_offsets, *, heading=0, initial=None):
+    """Of a vehicle 10,000 units north of the square's southern edge."""
+    message = example()
+    bsm_of(message)["coreData"] |= {"lat": LAT, "long": LON, "heading": heading, "transmission": "forwardGears"}
+    crumbs = [{"latOffset": north, "lonOffset": 0, "elevationOffset": 0, "timeOffset": 1} for north in lat_offsets]
+    safety_of(message)["pathHistory"] = {"crumbData": crumbs} | ({"initialPosition": initial} if initial else {})
+    output = filtered(message, SQUARE)
+    assert_valid_j2735(output)
+    return safety_of(output).get("pathHistory")
+
+
+@pytest.mark.parametrize(
+    ("heading", "offsets", "kept"),
+    [
+        pytest.param(0, [5000, 9000, 11_000, 9000], 2, id="came in from the south"),
+        pytest.param(14_400, [-5000, -50_000, -95_000], 2, id="came in from the north"),
+        pytest.param(0, [-5000, -9000, -11_000], 2, id="offsets of the opposite sign"),
+        pytest.param(28_800, [-5000, -50_000], 1, id="no heading to tell the sign by"),
+        pytest.param(0, [5000, -131_072, 6000], 1, id="an unknown offset"),
+    ],
+)
+def test_leak_4_path_history_ends_at_its_first_point_outside_the_fence(heading, offsets, kept):
+    assert [crumb["latOffset"] for crumb in fenced_history(offsets, heading=heading)["crumbData"]] == offsets[:kept]
+
+
+def test_leak_4_a_history_with_no_crumb_inside_is_removed():
+    assert fenced_history([11_000, 5000]) is None
+
+
+def test_leak_4_an_initial_position_is_kept_only_inside_the_fence():
+    assert "initialPosition" not in fenced_history([5000], initial={"lat": LAT - 11_000, "long": LON})
+    inside = {"lat": LAT - 4000, "long": LON}
+    history = fenced_history([5000, 7000], initial=inside)
+    assert (history["initialPosition"], len(history["crumbData"])) == (inside, 1)
+
+
+@pytest.mark.parametrize("unavailable", [{"lat": 900_000_001}, {"long": 1_800_000_001}])
+def test_leaks_5_11_an_unavailable_position_is_outside_and_nothing_is_logged(unavailable, caplog):
+    step, message = BsmFilter(policy_of("campus-geofence")), example()
+    caplog.clear()
+    caplog.set_level(logging.DEBUG)
+    assert run(step, message)
+    bsm_of(message)["coreData"] |= unavailable
+    assert run(step, message) is None
+    assert caplog.text == ""
+
+
+def test_leak_6_a_path_removes_any_object_or_array():
+    history = ".".join((*BSM, "partII.partII-Value.VehicleSafetyExtensions.pathHistory"))
+    paths = parse_field_list(f"{history}\n{history}.crumbData.timeOffset\nmetadata.serialId\nmetadata.no.such", "list")
+    expected = filtered(example(), Policy(replace_ids=False, redacted_paths=frozenset()))
+    del safety_of(expected)["pathHistory"], expected["metadata"]["serialId"]
+    assert filtered(example(), Policy(replace_ids=False, redacted_paths=paths)) == expected
+
+
+def test_leak_10_new_ids_look_like_real_ones_and_are_new_in_every_batch():
+    ids, streams = list(islice(pseudonyms.vehicle_ids(), 3000)), list(islice(pseudonyms.stream_ids(), 3000))
+    assert all(re.fullmatch("[0-9A-F]{8}", each) for each in ids)
+    assert all(str(uuid.UUID(each)) == each for each in streams)
+    assert len(set(ids)) > 2990 and len(set(streams)) == 3000
+
+
+def test_leak_12_a_wide_edge_is_found_from_every_cell_that_it_reaches():
+    fence = Geofence(parse_map("edge,1,1;40.0001;-105.1:2;40.0001;-104.9", "map", 10), None)
+    units_per_metre = 1e7 / math.radians(6_378_137)
+    for south_m, inside in [(39, True), (41, False)]:
+        lat = round(400_001_000 - south_m * units_per_metre)
+        assert {fence.contains(lat, lon) for lon in range(-1_051_000_000, -1_049_000_000, 50_000)} == {inside}
+
+
+def tim(**metadata):
+    message = shared_json("ode-json/samples/tim/decoded.json")
+    message["metadata"] |= LOGGED | metadata
+    return message
+
+
+def distress_tim(**metadata):
+    (vector,) = (each for each in shared_lines("j2735/vectors/TravelerInformation.jsonl") if "dnMsg" in each["source"])
+    message = tim(odePacketID="D3BAFF020000000000", **metadata)
+    message["payload"]["data"] = vector["jer"]
+    return message
+
+
+def test_a_tim_keeps_its_message_and_loses_its_logger_and_its_request():
+    message = tim(request={"rsus": [{"rsuTarget": "10.1.2.3", "rsuUsername": "admin"}]})
+    output = run(TimFilter(None), message)
+    assert output["payload"] == message["payload"]
+    assert output["metadata"].keys() == message["metadata"].keys() - {"request"}
+    assert_no_trace_of_the_logger(output["metadata"])
+    assert_fresh_serial(output["metadata"])
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"recordType": "dnMsg"}, {"source": "RV"}, {"receivedMessageDetails": {"rxSource": "RV"}}]
+)
+def test_a_distress_call_keeps_what_happened_but_not_who_or_where(metadata):
+    output = run(TimFilter(None), distress_tim(**metadata))
+    assert_valid_j2735(output)
+    assert re.findall(r'D3BAFF|"lat"|"lon|Distress', json.dumps(output)) == ["Distress"]
+
+
+@pytest.mark.parametrize("kind", ["BSM", "fenced BSM", "TIM"])
+def test_a_mutated_record_is_rejected_or_still_filtered(kind):
+    bsm = example()
+    bsm["metadata"] |= LOGGED
+    bsm_of(bsm)["coreData"] |= {"lat": LAT, "long": LON}
+    step = TimFilter(None) if kind == "TIM" else BsmFilter(Policy() if kind == "BSM" else SQUARE)
+
+    @settings(max_examples=400, derandomize=True, deadline=None)
+    @given(mutated([distress_tim(recordType="dnMsg") if kind == "TIM" else bsm]))
+    def check(value):
+        try:
+            records = step.filter(Record("input", value))
+        except Reject as reject:
+            assert reject.reason is Reason.MALFORMED_RECORD
+        else:
+            for record in records:
+                assert_fresh_serial(json.loads(record.value)["metadata"])
+                assert b'"id":"4F435445"' not in record.value
+
+    check()
