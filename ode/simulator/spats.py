@@ -39,7 +39,7 @@ class SpatSource:
         phases = self._signals.phases
         if Kind.GROUP_ALIGNMENT in planted:
             phases = phases | {9: phases[FAULTY_GROUP]}
-        state = {
+        state: dict[str, Any] = {
             "id": {"region": REGION + (Kind.REFERENCE_ALIGNMENT in planted), "id": self._intersection_id},
             "status": _FIXED_TIME_OPERATION,
             "states": [
