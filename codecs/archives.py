@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import IO, Any, cast
 
 from ode.codecs.captured import Damage, Fault
@@ -70,6 +71,12 @@ def unpacked(stream: IO[bytes]) -> Iterator[list[Part]]:
             yield _measured(_zip_parts(stream))
         else:
             yield _measured([Part(None, lambda: _gunzipped(_plain_chunks(stream)))])
+
+
+def peekable(stream: IO[bytes]) -> io.BufferedReader:
+    """The same bytes, as they arrive if it is a pipe. The first `peek` shows at least the magic number."""
+    read_some = partial(getattr(stream, "read1", stream.read), _CHUNK_BYTES)
+    return stream_of(chain([stream.read(len(_ZIP)) + read_some()], iter(read_some, b"")))
 
 
 def stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+KEPT_DAMAGE_BYTES = 4096
+
 
 class Location(msgspec.Struct, frozen=True, gc=False):
     """The logging unit's own position, as the raw integers of the log. They may be out of range."""
@@ -44,6 +46,8 @@ class Captured(msgspec.Struct, gc=False):
     overheard: bool = False
     """Heard over the air, so `sender` is a radio's address."""
     log: LogHeader | None = None
+    sniffed: bool = False
+    """From a packet capture, where other traffic is to be expected."""
 
 
 class Fault(StrEnum):
@@ -61,7 +65,7 @@ class Damage(msgspec.Struct, gc=False):
     where: str
     problem: str
     data: bytes = b""
-    """The piece itself, or its start if it is long."""
+    """The piece itself, up to `KEPT_DAMAGE_BYTES`."""
 
     def __str__(self) -> str:
         return f"{self.where}: {self.problem}"

@@ -10,13 +10,13 @@ from collections.abc import Container
 
 import msgspec
 
-from ode.codecs.errors import DecodeError, NoFrameError, UnwantedFrameError
+from ode.codecs.errors import CutOffFrameError, DecodeError, NoFrameError, UnwantedFrameError
 from ode.codecs.j2735 import MESSAGE_NAMES, decode_frame
 from ode.codecs.uper.reader import FRAGMENT_BYTES
 
 MAX_UNKNOWN_HEADER_BYTES = 1024
 
-# The scan's limits keep noise from passing as a frame, and a hostile datagram from costing more than a large MAP or two.
+# The scan's limits keep noise from passing as a frame, and bound what a hostile datagram can cost.
 _MIN_SCANNED_FRAME_BYTES = 11
 _SCAN_BUDGET_BYTES = 16_384
 _SCAN_ATTEMPT_BYTES = 256
@@ -118,7 +118,9 @@ def _walk(data: bytes) -> tuple[Envelope, bool]:
         raise NoFrameError(f"no J2735 frame: the data ends after {len(data)} byte(s), inside a header") from None
     if end > len(data):
         name = MESSAGE_NAMES[data[at + 1]]
-        raise NoFrameError(f"cut off: the {name} frame at byte {at} needs {end - at} bytes and has {len(data) - at}")
+        raise CutOffFrameError(
+            f"cut off: the {name} frame at byte {at} needs {end - at} bytes and has {len(data) - at}"
+        )
     certain = end == declared_end and (at > 0 or not _could_be_a_header(data))
     return Envelope(data[at:end], data, at, signed_offset, layers), certain
 

@@ -34,6 +34,10 @@ class NoFrameError(CodecError):
     """A datagram with no MessageFrame in it."""
 
 
+class CutOffFrameError(NoFrameError):
+    """A datagram that starts a MessageFrame and ends before it does."""
+
+
 class UnwantedFrameError(NoFrameError):
     """A datagram whose MessageFrame is of a type that the caller did not ask for."""
 

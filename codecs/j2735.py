@@ -7,9 +7,8 @@ from ode.codecs.uper import encoder, table
 from ode.codecs.uper.generator import GAVE_UP, decoder_for
 from ode.codecs.uper.reader import Reader
 
-MESSAGE_NAMES: dict[int, str] = cast(
-    table.Open, cast(table.Sequence, table.TYPES["MessageFrame"]).members["value"]
-).types
+_FRAME = cast(table.Sequence, table.TYPES["MessageFrame"])
+MESSAGE_NAMES: dict[int, str] = cast(table.Open, _FRAME.members["value"]).types
 
 
 def decode_frame(frame: bytes) -> dict[str, Any]:

@@ -1,25 +1,22 @@
 """Text files of messages: hex lines, immediate-forward text, and JSON lines in the forms that tools save."""
 
-import io
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import IO, Any
 
-import orjson
-
-from ode.codecs.captured import Captured, Damage, Fault
+from ode.codecs.captured import KEPT_DAMAGE_BYTES, Captured, Damage, Fault
+from ode.codecs.envelope import starts_with_frame
 from ode.codecs.errors import CodecError, EncodeError
 from ode.codecs.j2735 import encode_frame
+from ode.codecs.text import parse_json, read_entries
 
-MAX_LINE_CHARS = 1_048_576
-
-_KEPT_DAMAGE_CHARS = 4096
 _MIN_HEX_DIGITS = 16
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # From 1973, below which a number is more likely seconds than milliseconds, to the end of the year 9999.
 _PLAUSIBLE_MS = range(10**11, 253_402_300_800_000)
+
+_SEVERAL_MESSAGES = "several runs of hex: put each message, unbroken, on a line of its own"
 
 _HEX_MEMBERS = ("hex", "hexMessage")
 _TIME_MEMBERS = ("time", "timeStamp", "timestamp")
@@ -33,64 +30,52 @@ _FORWARD_SETTING = re.compile(
 )
 
 
-class _BadLineError(CodecError):
-    pass
-
-
-def numbered_lines(stream: IO[bytes]) -> Iterator[tuple[int, str] | Damage]:
-    """The non-blank lines of UTF-8 text, stripped. A line over the limit is never held in memory."""
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
-    read_line = partial(text.readline, MAX_LINE_CHARS + 1)
-    for number, line in enumerate(iter(read_line, ""), start=1):
-        if len(line) > MAX_LINE_CHARS and not line.endswith("\n"):
-            problem = f"longer than the limit of {MAX_LINE_CHARS:,} characters"
-            yield Damage(Fault.TOO_LARGE, f"line {number}", problem, line[:_KEPT_DAMAGE_CHARS].encode())
-            while line and not line.endswith("\n"):
-                line = read_line()
-        # Files that were joined have a byte-order mark in the middle, and DOS tools end one with Ctrl-Z.
-        elif line := line.strip().strip("\ufeff\x1a"):
-            yield number, line
-
-
 def read_lines(stream: IO[bytes]) -> Iterator[Captured | Damage]:
-    for item in numbered_lines(stream):
-        if isinstance(item, Damage):
-            yield item
-        # The settings of an immediate-forward message are part of its Payload line, not records of their own.
-        elif not _FORWARD_SETTING.match(item[1]):
-            yield parse_line(item[1], f"line {item[0]}")
+    for entry in read_entries(stream):
+        if isinstance(entry, Damage):
+            yield entry
+        # The settings of an immediate-forward message belong to its Payload line, and are not records of their own.
+        elif not _FORWARD_SETTING.match(entry.text):
+            yield parse_line(entry.text, entry.where)
 
 
 def parse_line(line: str, where: str) -> Captured | Damage:
     try:
-        if line.startswith("{"):
+        if line.startswith(("{", "[{")):
             return _from_json(line, where)
         if data := _hex_in(line):
             return Captured(data, where)
         fault, problem = Fault.NO_FRAME, "no hex message on this line"
-    except _BadLineError as error:
+    except CodecError as error:
         fault, problem = Fault.MALFORMED_RECORD, str(error)
-    return Damage(fault, where, problem, line[:_KEPT_DAMAGE_CHARS].encode(errors="replace"))
+    return Damage(fault, where, problem, line.encode(errors="replace")[:KEPT_DAMAGE_BYTES])
 
 
 def _hex_in(line: str) -> bytes | None:
-    """A line's message: all of it, in groups or not, or else its one long run of hex among labels."""
     try:
-        return bytes.fromhex(line) if len(line) >= _MIN_HEX_DIGITS else None
+        data = bytes.fromhex(line)
     except ValueError:
-        words = _WORD.findall(_HEX_PREFIX.sub(" ", line))
+        return _hex_among_labels(line)
+    if len(line) > 2 * len(data) and sum(starts_with_frame(bytes.fromhex(word)) for word in line.split()) > 1:
+        raise CodecError(_SEVERAL_MESSAGES)
+    return data if 2 * len(data) >= _MIN_HEX_DIGITS or data[:1] == b"\0" else None
+
+
+def _hex_among_labels(line: str) -> bytes | None:
+    """The line's one long run of hex or, if it has none, the groups of hex that it ends with."""
+    words = _WORD.findall(_HEX_PREFIX.sub(" ", line))
     runs = [word for word in words if len(word) >= _MIN_HEX_DIGITS and _HEX_WORD.fullmatch(word)]
     # A long number beside a message is a time or a counter.
     runs = [run for run in runs if not run.isdigit()] or runs
     if len(runs) > 1:
-        raise _BadLineError(f"{len(runs)} runs of hex on one line: put each message on a line of its own")
+        raise CodecError(_SEVERAL_MESSAGES)
     digits = runs[0] if runs else "".join(_last_hex_groups(words))
     if len(digits) < _MIN_HEX_DIGITS:
         if _LOOKS_LIKE_HEX.search(line):
-            raise _BadLineError("hex with other characters in it")
+            raise CodecError("hex with other characters in it")
         return None
     if len(digits) % 2:
-        raise _BadLineError(f"an odd number of hex digits ({len(digits)})")
+        raise CodecError(f"an odd number of hex digits ({len(digits)})")
     return bytes.fromhex(digits)
 
 
@@ -101,19 +86,10 @@ def _last_hex_groups(words: list[str]) -> list[str]:
     return words[start:]
 
 
-def parse_json(line: str) -> Any:
-    """Raises ValueError with advice."""
-    try:
-        return orjson.loads(line)
-    except orjson.JSONDecodeError as error:
-        raise ValueError(f"not a whole JSON value on one line: {error.msg} at column {error.colno}") from None
-
-
 def _from_json(line: str, where: str) -> Captured:
-    try:
-        record = parse_json(line)
-    except ValueError as error:
-        raise _BadLineError(str(error)) from None
+    record = parse_json(line)
+    if isinstance(record, list):
+        raise CodecError("a JSON array on one line: put each record on a line of its own")
     # `ode tap` and `ode analyze` write a record as `value`, beside its key.
     if "messageId" not in record and isinstance(record.get("value"), dict):
         record = record["value"]
@@ -125,7 +101,7 @@ def _from_json(line: str, where: str) -> Captured:
         if name in record:
             time_name = next((name for name in _TIME_MEMBERS if name in record), "time")
             return Captured(_hex_member(record, name), where, _time_ms(record, time_name), _sender(record))
-    raise _BadLineError(f"JSON with no message: expected {', '.join(_HEX_MEMBERS)}, messageId, or metadata and payload")
+    raise CodecError(f"JSON with no message: expected {', '.join(_HEX_MEMBERS)}, messageId, or metadata and payload")
 
 
 def _from_ode_record(metadata: dict[str, Any], payload: Any, where: str) -> Captured:
@@ -136,7 +112,7 @@ def _from_ode_record(metadata: dict[str, Any], payload: Any, where: str) -> Capt
     elif isinstance(payload, dict) and "messageId" in payload:
         data = _encoded(payload)
     else:
-        raise _BadLineError("an ODE record with no metadata.asn1, and neither bytes nor a MessageFrame as payload.data")
+        raise CodecError("an ODE record with no metadata.asn1, and neither bytes nor a MessageFrame as payload.data")
     # A record from an offloaded log was received by the ODE long after it was sent.
     logged = metadata.get("logFileName") and metadata.get("recordGeneratedAt")
     time_ms = _time_ms(metadata, "recordGeneratedAt" if logged else "odeReceivedAt")
@@ -147,20 +123,20 @@ def _encoded(frame: dict[str, Any]) -> bytes:
     try:
         return encode_frame(frame)
     except EncodeError as error:
-        raise _BadLineError(f"not a valid MessageFrame: {error}") from None
+        raise CodecError(f"not a valid MessageFrame: {error}") from None
 
 
 def _hex_member(record: dict[str, Any], name: str) -> bytes:
     try:
         return bytes.fromhex(record[name])
     except (TypeError, ValueError):
-        raise _BadLineError(f"{name} is not pairs of hex digits") from None
+        raise CodecError(f"{name} is not pairs of hex digits") from None
 
 
 def _sender(record: dict[str, Any]) -> str | None:
     sender = record.get("originIp")
     if sender is not None and not isinstance(sender, str):
-        raise _BadLineError("originIp is not a string")
+        raise CodecError("originIp is not a string")
     return sender or None
 
 
@@ -173,10 +149,10 @@ def _time_ms(record: dict[str, Any], name: str) -> int | None:
     try:
         moment = datetime.fromisoformat(time)
     except (TypeError, ValueError):
-        raise _BadLineError(f"{name} is neither ISO 8601 nor milliseconds since 1970") from None
+        raise CodecError(f"{name} is neither ISO 8601 nor milliseconds since 1970") from None
     if moment.tzinfo is None:
-        raise _BadLineError(f"{name} has no time zone: add Z or an offset")
+        raise CodecError(f"{name} has no time zone: add Z or an offset")
     time_ms = (moment - _EPOCH) // timedelta(milliseconds=1)
     if not 0 <= time_ms < _PLAUSIBLE_MS.stop:
-        raise _BadLineError(f"{name} is not between 1970 and 9999")
+        raise CodecError(f"{name} is not between 1970 and 9999")
     return time_ms

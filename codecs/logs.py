@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import IO, NamedTuple
 
 from ode.codecs.archives import Part, TooLargeError, unpacked
-from ode.codecs.captured import Captured, Damage, Fault, Location, LogHeader
+from ode.codecs.captured import KEPT_DAMAGE_BYTES, Captured, Damage, Fault, Location, LogHeader
 from ode.codecs.envelope import starts_with_frame
 
 MAX_GAP_BYTES = 262_144
@@ -20,7 +20,6 @@ MAX_GAPS = 20
 
 _MAX_RECORD_BYTES = 65_600
 _LOOKAHEAD_BYTES = MAX_GAP_BYTES + 3 * _MAX_RECORD_BYTES
-_KEPT_DAMAGE_BYTES = 4096
 
 _FIELD_FORMATS = {
     "source": "B",
@@ -165,7 +164,7 @@ class _Splitter:
                 continue
             gaps += 1
             resume = self._next_record(at + 1, at + MAX_GAP_BYTES) if gaps <= MAX_GAPS else None
-            kept = self._window[at:resume][:_KEPT_DAMAGE_BYTES]
+            kept = self._window[at:resume][:KEPT_DAMAGE_BYTES]
             yield _Piece(passed + at, kept, self._describe_gap(at, resume, is_first=passed + at == 0))
             if resume is None:
                 return

@@ -3,7 +3,7 @@
 The generated function holds the message as one integer, `bits`, and a count of the bits `left`, so a read is a shift
 and a mask, and running out is a negative shift, which raises by itself. Members are inlined, and neighbouring
 fixed-width fields share one read, a *chunk*. It covers what is common. For a rare field it borrows the careful
-`Reader`. At anything else, wrong or only unusual, it raises one of `GAVE_UP`, and the caller starts again with `Reader`.
+`Reader`. At anything else, wrong or only unusual, it raises one of `GAVE_UP`, and `Reader` starts again.
 
 `print(source_of("PathHistory"))` shows what is generated. No byte of any message ever reaches the source.
 """

@@ -8,7 +8,7 @@ from importlib.resources import files
 import msgspec
 
 
-class _Kind(msgspec.Struct, tag_field="is", frozen=True, kw_only=True, forbid_unknown_fields=True):
+class _Kind(msgspec.Struct, tag_field="is", kw_only=True, forbid_unknown_fields=True):
     extensible: bool = False
 
 

@@ -1,0 +1,67 @@
+"""One reader for every kind of file that holds messages. The content tells the kind; only a log needs its name."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+from ode.codecs.archives import Part, TooLargeError, is_packed, peekable, unpacked
+from ode.codecs.captured import Captured, Damage, Fault
+from ode.codecs.lines import read_lines
+from ode.codecs.logs import PREFIXES, layout_for, read_parts
+from ode.codecs.packets import read_datagrams
+from ode.codecs.pcap import is_capture, read_packets
+from ode.codecs.text import is_text
+
+_HEAD_BYTES = 512
+
+
+def read_messages(stream: IO[bytes], name: str) -> Iterator[Captured | Damage]:
+    """Everything in the file, in order, with flat memory. No content makes it raise."""
+    if not stream.seekable():
+        # A pipe is read as it arrives, unless it has to be gone over twice.
+        stream = peekable(stream)
+        if not is_packed(stream.peek()) and layout_for(name) is None:
+            yield from _read_stream(stream)
+            return
+    try:
+        with unpacked(stream) as parts:
+            layout = layout_for(name)
+            if layout and _could_be_a_log(parts[0]):
+                yield from read_parts(parts, layout)
+            else:
+                for part in parts:
+                    yield from _read_part(part)
+    except TooLargeError as error:
+        yield error.damage()
+
+
+def _read_part(part: Part) -> Iterator[Captured | Damage]:
+    layout = layout_for(part.entry or "")
+    if layout and _could_be_a_log(part):
+        yield from read_parts([part], layout)
+        return
+    stream = part.open()
+    if stream.peek() or not part.damage:
+        for item in _read_stream(stream):
+            item.where = part.locate(item.where)
+            yield item
+    if part.damage:
+        yield part.damage
+
+
+def _could_be_a_log(part: Part) -> bool:
+    head = part.open().read(_HEAD_BYTES)
+    return not is_capture(head) and not is_text(head)
+
+
+def _read_stream(stream: io.BufferedReader) -> Iterator[Captured | Damage]:
+    head = stream.peek()[:_HEAD_BYTES]
+    if not head:
+        yield Damage(Fault.DAMAGED_FILE, "byte 0", "the file is empty")
+    elif is_capture(head):
+        yield from read_datagrams(read_packets(stream))
+    elif is_text(head):
+        yield from read_lines(stream)
+    else:
+        problem = f"not UTF-8 text, pcap or pcapng; if it is a vehicle log, its name must start with one of {PREFIXES}"
+        yield Damage(Fault.DAMAGED_FILE, "byte 0", problem, head)
