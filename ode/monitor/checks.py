@@ -10,6 +10,8 @@ SECOND_MS = 1000
 MINUTE_MS = 60 * SECOND_MS
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
+CYCLE_MS = 2 * MINUTE_MS
+"""How long a fault that shows once in each signal cycle usually stays away."""
 
 _WHY_RULED_OUT = {
     Trait.UNTIMED: "the input has no receive times",

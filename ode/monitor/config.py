@@ -83,7 +83,7 @@ class Config:
     def apply(self, record: Record) -> None:
         try:
             if record.topic == topics.CUSTOM_CONFIG:
-                _store(self.custom, (record.key or b"").decode(), record, Update.DEFAULT, Update.INTERSECTION)
+                _store(self.custom, (record.key or b"").decode(), record, Update.DEFAULT)
             else:
                 key = _decode_override_key(record.key or b"")
                 layer = self.overrides.setdefault(Place(key.intersection_id, key.region), {})
@@ -104,13 +104,12 @@ class Config:
         return values
 
 
-def _store(layer: Layer, key: str, record: Record, *allowed: Update) -> None:
+def _store(layer: Layer, key: str, record: Record, update: Update) -> None:
     parameter = find_parameter(key)
     if parameter is None:
         return  # Another release's, or one of upstream's names for its stores and algorithms.
     if record.value is None:
         layer.pop(parameter, None)
-    elif parameter.update in allowed:
-        layer[parameter] = parameter.convert(record.parsed(_decode_stored).value)
     else:
-        raise ConfigError(f"{key} is {parameter.update}, so it cannot be set on {record.topic}")
+        parameter.require(update)
+        layer[parameter] = parameter.convert(record.parsed(_decode_stored).value)

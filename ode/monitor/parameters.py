@@ -1,6 +1,7 @@
 """How a check declares a tuning parameter. `ode.monitor.config` holds the values in force."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
 from enum import StrEnum
 from typing import Annotated, Any, Generic, TypeVar, cast
 
@@ -39,6 +40,10 @@ class ConfigError(ValueError):
     """A key or value that cannot be used. The message names it."""
 
 
+class UnknownKeyError(ConfigError):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Parameter(Generic[T]):
     name: str
@@ -58,6 +63,13 @@ class Parameter(Generic[T]):
             return cast(T, msgspec.convert(value, self.shape, strict=not isinstance(value, str)))
         except msgspec.ValidationError as error:
             raise ConfigError(f"{self.name} cannot be {value!r:.80}: {error}") from None
+
+    def require(self, update: Update) -> None:
+        """Refuse a change for all intersections (DEFAULT) or for one (INTERSECTION), unless it is allowed."""
+        if update is Update.INTERSECTION and self.update is not Update.INTERSECTION:
+            raise ConfigError(f"{self.name} cannot be set for one intersection: its update type is {self.update}")
+        if self.update is Update.READ_ONLY:
+            raise ConfigError(f"{self.name} is {self.update}: it can be set only in the configuration file")
 
 
 PARAMETERS: dict[str, Parameter[Any]] = {}
@@ -90,3 +102,11 @@ def parameter(
 
 def find_parameter(key: str) -> Parameter[Any] | None:
     return PARAMETERS.get(key) or _ALIASES.get(key)
+
+
+def require_parameter(key: str) -> Parameter[Any]:
+    found = find_parameter(key)
+    if found is None:
+        hint = "".join(f"; the nearest is {name}" for name in get_close_matches(key[:120], PARAMETERS, 1))
+        raise UnknownKeyError(f"there is no parameter {key[:120]!r}{hint}")
+    return found

@@ -1,0 +1,63 @@
+"""Where a fault goes: into its finding, and out as an event unless it is a repeat or is being summed up."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from ode.flow.steps import Context
+from ode.monitor.aggregation import Summaries
+from ode.monitor.config import Config
+from ode.monitor.events import Members, Origin, new_event, write_event
+from ode.monitor.faults import Fault, FaultCheck, identify
+from ode.monitor.notifications import Evidence, Findings
+
+MAX_LIMITED = 2048
+
+
+class Reports(msgspec.Struct):
+    findings: Findings = msgspec.field(default_factory=Findings)
+    summaries: Summaries = msgspec.field(default_factory=Summaries)
+    spent_until_ms: dict[str, int] = {}
+    """For each fault and variant: when its events so far would have been over, had they come one a `repeat_ms`."""
+
+    def report(self, context: Context, origin: Origin, fault: Fault, evidence: Iterable[Evidence] = ()) -> None:
+        check = fault.check
+        if context.trace.traits and context.trace.traits & check.ruled_out_by:
+            return
+        identity = identify(check.identity, origin, fault.members)
+        notification = None
+        if check.aggregation and context.view(Config).at()[check.aggregation.switch]:
+            self.summaries.add(context, fault, check.aggregation, origin)
+        else:
+            if self._admits(context.now_ms, check, f"{check.name} {identity} {origin.rsu_id} {fault.variant}"):
+                write_event(context, check.topic, _event(context, origin, fault), *check.address(origin, fault.members))
+            else:
+                context.count("event_repeats_held_back")
+            if check.notifies:
+                notification = fault.notification or {"event": _event(context, origin, fault)}
+        self.findings.see(context, check, origin, (identity,), fault.text, notification, fault.involved, evidence)
+
+    def advance(self, context: Context) -> int | None:
+        """Return when there is next something to do, if ever."""
+        if self.spent_until_ms:
+            self.spent_until_ms = {name: ms for name, ms in self.spent_until_ms.items() if ms > context.now_ms}
+        due_ms = (self.summaries.advance(context), self.findings.advance(context))
+        return min((each for each in due_ms if each is not None), default=None)
+
+    def finish(self, context: Context) -> None:
+        self.summaries.finish(context)
+        self.findings.finish(context)
+
+    def _admits(self, now_ms: int, check: FaultCheck, name: str) -> bool:
+        if name not in self.spent_until_ms and len(self.spent_until_ms) >= MAX_LIMITED:
+            return False
+        spent_until_ms = max(self.spent_until_ms.get(name, 0), now_ms) + check.repeat_ms
+        if spent_until_ms > now_ms + check.burst * check.repeat_ms:
+            return False
+        self.spent_until_ms[name] = spent_until_ms
+        return True
+
+
+def _event(context: Context, origin: Origin, fault: Fault) -> Members:
+    check = fault.check
+    return new_event(context, check.event_type or check.name, origin, {"source": check.source(origin), **fault.members})

@@ -1,0 +1,94 @@
+"""One RSU's messages about one intersection, and the list of the checks that watch them."""
+
+from collections.abc import Callable
+from operator import attrgetter
+
+import msgspec
+from msgspec import field
+
+from ode.monitor.events import Origin
+from ode.monitor.signals.broadcast_rate import BroadcastRate
+from ode.monitor.signals.conflict import Conflict
+from ode.monitor.signals.group_alignment import GroupAlignment
+from ode.monitor.signals.inputs import Map, Spat
+from ode.monitor.signals.message_count import SPAT as SPAT_COUNT
+from ode.monitor.signals.message_count import MessageCount
+from ode.monitor.signals.minimum_data import MinimumData
+from ode.monitor.signals.reference_alignment import ReferenceAlignment
+from ode.monitor.signals.reorder import Reorder
+from ode.monitor.signals.revocable_lanes import RevocableLanes
+from ode.monitor.signals.spat_period import SpatPeriod
+from ode.monitor.signals.state_progression import GRACE, StateProgression
+from ode.monitor.signals.time_change import JITTER_BUFFER, TimeChange
+from ode.monitor.signals.timestamp_delta import TimestampDelta
+from ode.monitor.signals.watch import Turn, Watch
+from ode.monitor.signals.yellow_duration import YellowDuration
+
+
+class Watches(msgspec.Struct):
+    """A new check is one more line here. State that was saved without it still loads."""
+
+    conflict: Conflict = field(default_factory=Conflict)
+    group_alignment: GroupAlignment = field(default_factory=GroupAlignment)
+    reference_alignment: ReferenceAlignment = field(default_factory=ReferenceAlignment)
+    revocable_lanes: RevocableLanes = field(default_factory=RevocableLanes)
+    time_change: TimeChange = field(default_factory=TimeChange)
+    state_progression: StateProgression = field(default_factory=StateProgression)
+    yellow_duration: YellowDuration = field(default_factory=YellowDuration)
+    message_count: MessageCount = field(default_factory=MessageCount)
+    broadcast_rate: BroadcastRate = field(default_factory=BroadcastRate)
+    spat_period: SpatPeriod = field(default_factory=SpatPeriod)
+    minimum_data: MinimumData = field(default_factory=MinimumData)
+    timestamp_delta: TimestampDelta = field(default_factory=TimestampDelta)
+
+
+def _overriding(hook: str) -> Callable[[Watches], tuple[Watch, ...]]:
+    """Calling a hook that does nothing would cost as much as some checks do."""
+    fields = msgspec.structs.fields(Watches)
+    return attrgetter(*(each.name for each in fields if getattr(each.type, hook) is not getattr(Watch, hook)))
+
+
+_of_maps, _of_spats, _of_pairs, _of_time, _of_finish = map(
+    _overriding, ("on_map", "on_spat", "on_spat_pair", "on_time", "on_finish")
+)
+
+
+class Feed(msgspec.Struct):
+    origin: Origin
+    last_ms: int
+    watches: Watches = field(default_factory=Watches)
+    spats: Reorder[Spat] = field(default_factory=Reorder)
+
+    @property
+    def latest_spat(self) -> Spat | None:
+        return self.spats.held[-1] if self.spats.held else self.spats.last
+
+    def take_map(self, message: Map, turn: Turn) -> None:
+        for watch in _of_maps(self.watches):
+            watch.on_map(message, turn)
+
+    def take_spat(self, spat: Spat, turn: Turn) -> None:
+        for watch in _of_spats(self.watches):
+            watch.on_spat(spat, turn)
+        self.spats.add(spat, turn.context)
+        self._compare_due(turn)
+
+    def advance(self, turn: Turn) -> None:
+        self._compare_due(turn)
+        for watch in _of_time(self.watches):
+            watch.on_time(turn)
+
+    def finish(self, turn: Turn) -> None:
+        self._compare(self.spats.drain(), turn)
+        for watch in _of_finish(self.watches):
+            watch.on_finish(turn)
+
+    def _compare_due(self, turn: Turn) -> None:
+        values = turn.values
+        grace_ms = max(values[GRACE], values[SPAT_COUNT.grace])
+        self._compare(self.spats.release(turn.context.now_ms - grace_ms, values[JITTER_BUFFER] - 1), turn)
+
+    def _compare(self, pairs: list[tuple[Spat, Spat]], turn: Turn) -> None:
+        for before, after in pairs:
+            for watch in _of_pairs(self.watches):
+                watch.on_spat_pair(before, after, turn)

@@ -1,0 +1,51 @@
+"""The SPaT must give a state for exactly the signal groups that the MAP's connections name."""
+
+from functools import lru_cache
+
+from ode.monitor import topics
+from ode.monitor.aggregation import aggregation_switch
+from ode.monitor.checks import Notifies, Severity, register
+from ode.monitor.faults import Aggregation, Fault, FaultCheck
+from ode.monitor.notifications import Involved
+from ode.monitor.signals.inputs import Spat, States, listed
+from ode.monitor.signals.watch import Turn, Watch
+
+CHECK = FaultCheck(
+    name="SignalGroupAlignment",
+    title="Signal groups differ",
+    meaning="The MAP's connections and the SPaT do not name the same signal groups.",
+    advice="A group that only the MAP has leaves its lanes with no signal: check the controller's phase-to-group "
+    "table. A group that only the SPaT has is an unused phase, or a movement that the MAP lacks.",
+    needs="a MAP and a SPaT",
+    severity=Severity.WARNING,
+    topic=topics.GROUP_ALIGNMENT_EVENT,
+    notifies=Notifies(
+        topics.GROUP_ALIGNMENT_NOTIFICATION, "SignalGroupAlignmentNotification", "Signal Group Alignment"
+    ),
+    aggregation=Aggregation(
+        switch=aggregation_switch("map.spat.message.assessment.aggregateSignalGroupAlignmentEvents"),
+        unions=("spatSignalGroupIds", "mapSignalGroupIds"),
+        identity="{region}_{id}",
+    ),
+)
+register(CHECK)
+
+
+class GroupAlignment(Watch):
+    def on_spat(self, spat: Spat, turn: Turn) -> None:
+        if turn.layout is None:
+            return
+        turn.tested(CHECK)
+        if fault := _judge(turn.layout.intersection.signal_groups, spat.states):
+            turn.report_at(fault, spat)
+
+
+@lru_cache(maxsize=16_384)
+def _judge(in_map: frozenset[int], states: States) -> Fault | None:
+    in_spat = frozenset(group for group, _ in states)
+    if in_map == in_spat:
+        return None
+    sides = (("MAP", in_map - in_spat), ("SPaT", in_spat - in_map))
+    text = " ".join(f"Only the {side} has {listed('signal group', groups)}." for side, groups in sides if groups)
+    members = {"spatSignalGroupIds": sorted(in_spat), "mapSignalGroupIds": sorted(in_map)}
+    return Fault(CHECK, text, members, Involved(signal_groups=tuple(sorted(in_map ^ in_spat))), variant=text)

@@ -1,0 +1,166 @@
+"""Messages as these checks keep them, and the words that their findings share."""
+
+from collections.abc import Iterable, Mapping
+from zlib import crc32
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ode.flow.records import Record, Trait
+from ode.flow.steps import Keyed
+from ode.monitor.events import Origin
+from ode.monitor.messages import (
+    Counter,
+    Instant,
+    Movement,
+    Name,
+    SignalState,
+    decode_map,
+    decode_spat,
+    epoch_ms,
+)
+
+States = tuple[tuple[int, SignalState], ...]
+"""Each signal group with its state."""
+
+PROTECTED = {SignalState.PROTECTED_MOVEMENT_ALLOWED, SignalState.PROTECTED_CLEARANCE}
+PERMISSIVE = {SignalState.PERMISSIVE_MOVEMENT_ALLOWED, SignalState.PERMISSIVE_CLEARANCE}
+CLEARANCE = {SignalState.PERMISSIVE_CLEARANCE, SignalState.PROTECTED_CLEARANCE}
+UNKNOWN = {SignalState.UNAVAILABLE, SignalState.DARK}
+
+IN_WORDS = {
+    SignalState.UNAVAILABLE: "unavailable",
+    SignalState.DARK: "dark",
+    SignalState.STOP_THEN_PROCEED: "flashing red",
+    SignalState.STOP_AND_REMAIN: "red",
+    SignalState.PRE_MOVEMENT: "red and yellow",
+    SignalState.PERMISSIVE_MOVEMENT_ALLOWED: "permissive green",
+    SignalState.PROTECTED_MOVEMENT_ALLOWED: "protected green",
+    SignalState.PERMISSIVE_CLEARANCE: "permissive yellow",
+    SignalState.PROTECTED_CLEARANCE: "protected yellow",
+    SignalState.CAUTION_CONFLICTING_TRAFFIC: "flashing yellow",
+}
+
+MAX_HEX = 8192
+"""Several times what a radio can send. A longer `asn1` is cut, so that it cannot swell the state."""
+MAX_MISSING = 300
+
+
+def listed(noun: str, numbers: Iterable[int]) -> str:
+    """`lane 4` or `lanes 4, 7`."""
+    ordered = sorted(numbers)
+    return f"{noun}{'s' if len(ordered) > 1 else ''} {', '.join(map(str, ordered))}"
+
+
+class Heard(Struct, array_like=True, gc=False):
+    received_ms: int
+    own_ms: int
+    """By the sender's clock, or `received_ms` if the message has no time."""
+    hex: str
+
+    def heard(self) -> "Heard":
+        return Heard(self.received_ms, self.own_ms, self.hex)
+
+
+class Counted(Heard):
+    counters: tuple[int | None, ...]
+    content: bytes
+
+
+class Broadcast(Counted):
+    origin: Origin
+    missing: tuple[str, ...] | None
+    """None if the message conforms to CTI 4501."""
+
+
+class Spat(Broadcast):
+    states: States
+    movements: Mapping[int, Movement]
+    enabled_lanes: tuple[int, ...]
+
+
+class Map(Broadcast):
+    layout: bytes
+
+
+class Bsm(Counted):
+    rsu_id: str
+    vehicle_id: str
+
+
+def read_spat(record: Record) -> Keyed | None:
+    if _is_history(record):
+        return None
+    spat = record.parsed(decode_spat)
+    item = Spat(
+        spat.received_ms,
+        spat.time_ms or spat.received_ms,
+        spat.asn1[:MAX_HEX],
+        (spat.revision,),
+        spat.content,
+        Origin(spat.rsu_id, spat.intersection_id, spat.region),
+        None if spat.conformant else spat.missing[:MAX_MISSING],
+        tuple([(group, movement[0]) for group, movement in spat.movements.items()]),
+        spat.movements,
+        spat.enabled_lanes,
+    )
+    return Keyed(str(spat.intersection_id), spat.received_ms, item)
+
+
+def read_map(record: Record) -> Keyed | None:
+    if _is_history(record):
+        return None
+    message = record.parsed(decode_map)
+    item = Map(
+        message.received_ms,
+        message.time_ms or message.received_ms,
+        message.asn1[:MAX_HEX],
+        (message.revision, message.issue_revision),
+        message.content,
+        Origin(message.rsu_id, message.intersection_id, message.region),
+        None if message.conformant else message.missing[:MAX_MISSING],
+        message.layout,
+    )
+    return Keyed(str(message.intersection_id), message.received_ms, item)
+
+
+class _BsmProperties(Struct, rename="camel", gc=False):
+    ode_received_at: Instant
+    id: Name
+    msg_cnt: Counter
+    time_stamp: Instant | None = None
+    origin_ip: Name = ""
+    log_name: Name = ""
+    sec_mark: Raw = Raw()
+    speed: Raw = Raw()
+    heading: Raw = Raw()
+    accel_set: Raw = Raw()
+    brakes: Raw = Raw()
+
+
+class _ProcessedBsm(Struct, gc=False):
+    properties: _BsmProperties
+    geometry: Raw = Raw()
+
+
+_read_processed_bsm = msgspec.json.Decoder(_ProcessedBsm).decode
+
+
+def _decode_bsm(value: bytes) -> Bsm | None:
+    feature = _read_processed_bsm(value)
+    bsm = feature.properties
+    if bsm.log_name:
+        return None
+    received_ms = epoch_ms(bsm.ode_received_at)
+    own_ms = epoch_ms(bsm.time_stamp) if bsm.time_stamp else received_ms
+    content = crc32(b",".join((bsm.sec_mark, feature.geometry, bsm.speed, bsm.heading, bsm.accel_set, bsm.brakes)))
+    return Bsm(received_ms, own_ms, "", (bsm.msg_cnt,), content.to_bytes(4), bsm.origin_ip, bsm.id)
+
+
+def read_bsm(record: Record) -> Keyed | None:
+    bsm = None if _is_history(record) else record.parsed(_decode_bsm)
+    return Keyed(f"{bsm.rsu_id} {bsm.vehicle_id}", bsm.received_ms, bsm) if bsm else None
+
+
+def _is_history(record: Record) -> bool:
+    return bool(record.trace.traits) and Trait.HISTORY in record.trace.traits

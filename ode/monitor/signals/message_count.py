@@ -1,0 +1,188 @@
+"""A message's counter must go up by one when its content changes, and stay when it does not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import orjson
+
+from ode.flow.records import Trait
+from ode.flow.steps import Context
+from ode.flow.times import format_time
+from ode.monitor import topics
+from ode.monitor.aggregation import aggregation_switch
+from ode.monitor.checks import SECOND_MS, Severity, register
+from ode.monitor.config import Config, Values
+from ode.monitor.events import Members, Origin
+from ode.monitor.faults import Address, Aggregation, Fault, FaultCheck
+from ode.monitor.parameters import Parameter, Units, Update, parameter
+from ode.monitor.reports import Reports
+from ode.monitor.signals.inputs import Bsm, Counted, Map, Spat
+from ode.monitor.signals.reorder import Reorder
+from ode.monitor.signals.watch import Turn, Watch
+
+COUNTER_MODULUS = 128
+
+
+@dataclass(frozen=True)
+class _Kind:
+    label: str
+    max_gap: Parameter[int]
+    grace: Parameter[int]
+    check: FaultCheck
+
+
+def _kind(label: str, max_gap_ms: int, grace_ms: int, **particulars: Any) -> _Kind:
+    prefix = f"{label.lower()}.message.count.progression."
+    check = FaultCheck(
+        name=f"{label.capitalize()}MessageCountProgression",
+        title=f"{label} counter out of step",
+        needs=f"two {label}s less than {max_gap_ms / 1000:g} s apart",
+        severity=Severity.NOTICE,
+        burst=10,
+        aggregation=Aggregation(
+            switch=aggregation_switch(prefix + "aggregateEvents"), copies={"messageType": "messageType"}
+        ),
+        **particulars,
+    )
+    register(check)
+    fixed = (Units.MILLISECONDS, Update.READ_ONLY)
+    return _Kind(
+        label,
+        parameter(prefix + "bufferTimeMs", max_gap_ms, f"{label}s this far apart are not compared.", *fixed),
+        parameter(
+            prefix + "bufferGracePeriodMs",
+            grace_ms,
+            f"How long a {label} waits for one that it overtook.",
+            *fixed,
+            most=10_000,
+        ),
+        check,
+    )
+
+
+def _by_vehicle(origin: Origin, members: Members) -> Address:
+    return orjson.dumps({"rsuId": origin.rsu_id, "bsmId": members["vehicleId"]}), origin.rsu_id
+
+
+MAP = _kind(
+    "MAP",
+    5000,
+    800,
+    meaning="The MAP's content changed without both its revisions going up by one, or a revision changed alone.",
+    advice="Vehicles keep a MAP until its revision changes. Raise both revisions with each edit, and check that the "
+    "RSU does not hold two MAPs for this intersection.",
+    ruled_out_by=Trait.UNTIMED | Trait.OVERHEARD,
+    topic=topics.MAP_COUNT_EVENT,
+)
+SPAT = _kind(
+    "SPaT",
+    500,
+    50,
+    meaning="The SPaT's content changed without its revision going up by one, or the revision changed alone.",
+    advice="A revision that never moves, or moves in every message, is how the firmware counts. One that skips now "
+    "and then means that SPaTs were lost on the way here.",
+    ruled_out_by=Trait.OVERHEARD,
+    topic=topics.SPAT_COUNT_EVENT,
+)
+BSM = _kind(
+    "BSM",
+    500,
+    50,
+    meaning="A vehicle's message count did not go up by one from one BSM to the next.",
+    advice="Skips from many vehicles mean that the RSU hears badly: look at its antenna and for interference. A "
+    "count that sticks or jumps in one vehicle is that vehicle's unit.",
+    ruled_out_by=Trait.OVERHEARD,
+    topic=topics.BSM_COUNT_EVENT,
+    address=_by_vehicle,
+    source=lambda origin: None,
+    identity="{rsu}_{vehicleId}",
+)
+
+
+def _judge(kind: _Kind, before: Counted, after: Counted, context: Context) -> Fault | None:
+    changed = before.content != after.content
+    for was, now in zip(before.counters, after.counters, strict=True):
+        if was is not None and now is not None and now != (was + changed) % COUNTER_MODULUS:
+            if context.blind(before.received_ms, after.received_ms):
+                return None
+            members = {
+                "messageType": kind.label,
+                "messageCountA": was,
+                "messageCountB": now,
+                "timestampA": format_time(before.own_ms),
+                "timestampB": format_time(after.own_ms),
+            }
+            content = "changed" if changed else "stayed the same"
+            return Fault(
+                kind.check, f"The {kind.label}'s content {content} and its counter went from {was} to {now}.", members
+            )
+    return None
+
+
+def _are_neighbours(kind: _Kind, before: Counted, after: Counted, values: Values) -> bool:
+    return 0 <= after.own_ms - before.own_ms < values[kind.max_gap]
+
+
+class MessageCount(Watch):
+    maps: Reorder[Counted] = msgspec.field(default_factory=Reorder)
+
+    def on_map(self, message: Map, turn: Turn) -> None:
+        # A MAP's own time counts whole minutes, so the time of arrival stands in for it.
+        arrival_ms = message.received_ms
+        self.maps.add(Counted(arrival_ms, arrival_ms, message.hex, message.counters, message.content), turn.context)
+        self.on_time(turn)
+
+    def on_spat_pair(self, before: Spat, after: Spat, turn: Turn) -> None:
+        _compare(SPAT, before, after, turn)
+
+    def on_time(self, turn: Turn) -> None:
+        for before, after in self.maps.release(turn.context.now_ms - turn.values[MAP.grace]):
+            _compare(MAP, before, after, turn)
+
+    def on_finish(self, turn: Turn) -> None:
+        for before, after in self.maps.drain():
+            _compare(MAP, before, after, turn)
+
+
+def _compare(kind: _Kind, before: Counted, after: Counted, turn: Turn) -> None:
+    if _are_neighbours(kind, before, after, turn.values):
+        turn.tested(kind.check)
+        if fault := _judge(kind, before, after, turn.context):
+            turn.report(fault, before, after)
+
+
+class VehicleCounts(msgspec.Struct):
+    """One vehicle as one RSU hears it. It is forgotten as soon as it has gone and its last fault has ended."""
+
+    bsms: Reorder[Bsm] = msgspec.field(default_factory=Reorder)
+    reports: Reports | None = None
+
+    def apply(self, item: Bsm, context: Context) -> None:
+        values = context.view(Config).at()
+        self.bsms.add(item, context)
+        self._compare(self.bsms.release(context.now_ms - values[BSM.grace]), values, context)
+
+    def advance(self, context: Context) -> int | None:
+        values = context.view(Config).at()
+        self._compare(self.bsms.release(context.now_ms - values[BSM.grace]), values, context)
+        last = self.bsms.last
+        is_near = self.bsms.held or (last and context.now_ms - last.received_ms < values[BSM.max_gap] + SECOND_MS)
+        if self.reports:
+            due_ms = self.reports.advance(context)
+            if not is_near and (self.reports.findings.open or self.reports.summaries.open):
+                return due_ms
+        return context.now_ms + SECOND_MS if is_near else None
+
+    def finish(self, context: Context) -> None:
+        self._compare(self.bsms.drain(), context.view(Config).at(), context)
+        if self.reports:
+            self.reports.finish(context)
+
+    def _compare(self, pairs: list[tuple[Bsm, Bsm]], values: Values, context: Context) -> None:
+        for before, after in pairs:
+            if _are_neighbours(BSM, before, after, values) and (fault := _judge(BSM, before, after, context)):
+                fault.members["vehicleId"] = after.vehicle_id
+                self.reports = self.reports or Reports()
+                # No BSM is kept as evidence: it would be an unfiltered position.
+                self.reports.report(context, Origin(after.rsu_id, -1, -1), fault)

@@ -1,0 +1,99 @@
+"""An RSU's SPaT must name an intersection that one of its MAPs describes."""
+
+from ode.flow.keys import same_region
+from ode.flow.records import Trait
+from ode.monitor import topics
+from ode.monitor.aggregation import aggregation_switch
+from ode.monitor.boxes import BoxIndex
+from ode.monitor.checks import MINUTE_MS, SECOND_MS, Notifies, Severity, register
+from ode.monitor.events import Members
+from ode.monitor.faults import Aggregation, Fault, FaultCheck
+from ode.monitor.signals.inputs import Heard, Map, Spat
+from ode.monitor.signals.watch import Turn, Watch
+
+PATIENCE_MS = 3 * SECOND_MS
+"""An RSU that serves two intersections may send one's SPaT before its MAP has had a turn."""
+OWN_MAP_MS = MINUTE_MS
+
+CHECK = FaultCheck(
+    name="IntersectionReferenceAlignment",
+    title="MAP and SPaT name different intersections",
+    meaning="An RSU sends SPaTs for an intersection that none of its recent MAPs describes.",
+    advice="Compare the intersection id and region in the controller with those in the RSU's MAP. Until they agree, "
+    "vehicles cannot tie the signal states to lanes.",
+    needs="a MAP and a SPaT from one RSU",
+    severity=Severity.CRITICAL,
+    ruled_out_by=Trait.OVERHEARD,
+    topic=topics.REFERENCE_ALIGNMENT_EVENT,
+    address=lambda origin, members: (origin.rsu_id.encode(), origin.rsu_id),
+    notifies=Notifies(
+        topics.REFERENCE_ALIGNMENT_NOTIFICATION,
+        "IntersectionReferenceAlignmentNotification",
+        "Intersection Reference Alignment",
+    ),
+    aggregation=Aggregation(
+        switch=aggregation_switch("map.spat.message.assessment.aggregateIntersectionReferenceAlignmentEvents"),
+        unions=("spatRegulatorIntersectionIds", "mapRegulatorIntersectionIds"),
+        identity="{rsu}",
+        across_intersections=True,
+    ),
+)
+register(CHECK)
+
+
+class ReferenceAlignment(Watch):
+    vouched_until_ms: int = 0
+    """The RSU has just sent this very intersection's MAP, so there is no need to ask the index."""
+    doubted_since_ms: int | None = None
+    unreported: Heard | None = None
+
+    def on_map(self, message: Map, turn: Turn) -> None:
+        self.vouched_until_ms = message.received_ms + OWN_MAP_MS
+        self.doubted_since_ms = self.unreported = None
+
+    def on_spat(self, spat: Spat, turn: Turn) -> None:
+        if spat.received_ms < self.vouched_until_ms:
+            turn.tested(CHECK)
+        else:
+            self._judge(spat, turn, PATIENCE_MS)
+
+    def on_time(self, turn: Turn) -> None:
+        if self.unreported:
+            self._judge(self.unreported, turn, PATIENCE_MS)
+
+    def on_finish(self, turn: Turn) -> None:
+        if self.unreported:
+            self._judge(self.unreported, turn, patience_ms=0)
+
+    def _judge(self, spat: Heard, turn: Turn, patience_ms: int) -> None:
+        context, (rsu_id, intersection_id, region) = turn.context, turn.origin
+        mapped = context.view(BoxIndex).named_by(rsu_id, context.trace)
+        self.unreported = None
+        if mapped:
+            turn.tested(CHECK)
+        if not mapped or any(each[0] == intersection_id and same_region(each[1], region) for each in mapped):
+            self.doubted_since_ms = None
+            return
+        if self.doubted_since_ms is None:
+            self.doubted_since_ms = context.now_ms
+        if context.now_ms - self.doubted_since_ms < patience_ms:
+            self.unreported = spat.heard()
+            return
+        members = {
+            "timestamp": spat.own_ms,
+            "spatRegulatorIntersectionIds": [_reference(intersection_id, region)],
+            "mapRegulatorIntersectionIds": [_reference(*each) for each in mapped],
+        }
+        text = (
+            f"{rsu_id} sends SPaTs for intersection {_in_words(intersection_id, region)} but MAPs for "
+            f"{', '.join(_in_words(*each) for each in mapped)}."
+        )
+        turn.report(Fault(CHECK, text, members), spat)
+
+
+def _reference(intersection_id: int, region: int) -> Members:
+    return {"roadRegulatorId": region, "intersectionId": intersection_id}
+
+
+def _in_words(intersection_id: int, region: int) -> str:
+    return f"{intersection_id} (region {region})" if region > 0 else str(intersection_id)

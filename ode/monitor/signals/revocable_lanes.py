@@ -1,0 +1,61 @@
+"""A SPaT may enable only lanes that the MAP marks as revocable."""
+
+from functools import lru_cache
+
+from ode.monitor import topics
+from ode.monitor.aggregation import aggregation_switch
+from ode.monitor.checks import Notifies, Severity, register
+from ode.monitor.faults import Aggregation, Fault, FaultCheck
+from ode.monitor.notifications import Involved
+from ode.monitor.signals.inputs import Spat, listed
+from ode.monitor.signals.layout import Layout
+from ode.monitor.signals.watch import Turn, Watch
+
+CHECK = FaultCheck(
+    name="RevocableEnabledLaneAlignment",
+    title="Enabled lane is not revocable",
+    meaning="The SPaT enables a lane that the MAP lacks or does not mark as revocable.",
+    advice="Compare the controller's list of enabled lanes with the MAP's lane ids and their revocable bits. One of "
+    "the two has usually been changed without the other.",
+    needs="a MAP and a SPaT",
+    severity=Severity.WARNING,
+    topic=topics.REVOCABLE_EVENT,
+    notifies=Notifies(
+        topics.REVOCABLE_NOTIFICATION,
+        "RevocableEnabledLaneAlignmentNotification",
+        "Revocable Enabled Lane Alignment",
+        has_unique_id=True,
+    ),
+    aggregation=Aggregation(
+        switch=aggregation_switch("revocable.enabled.lane.alignment.aggregateEvents"),
+        split_by={"revocableLaneList": "revocableLaneList", "enabledLaneList": "enabledLaneList"},
+        identity="{region}_{id}_{revocableLaneList}_{enabledLaneList}",
+    ),
+)
+register(CHECK)
+
+
+class RevocableLanes(Watch):
+    def on_spat(self, spat: Spat, turn: Turn) -> None:
+        if turn.layout is None:
+            return
+        turn.tested(CHECK)
+        if spat.enabled_lanes and (fault := _judge(turn.layout, spat.enabled_lanes)):
+            turn.report_at(fault, spat)
+
+
+@lru_cache(maxsize=4096)
+def _judge(layout: Layout, enabled: tuple[int, ...]) -> Fault | None:
+    lanes, revocable = layout.intersection.lanes, layout.intersection.revocable_lanes
+    wrong = sorted(set(enabled) - revocable)
+    if not wrong:
+        return None
+    members = {
+        "revocableLaneList": sorted(revocable),
+        "enabledLaneList": sorted(set(enabled)),
+        "laneTypeAttributes": {
+            str(lane.id): {"laneType": lane.type, "revocable": lane.revocable} for lane in lanes.values()
+        },
+    }
+    text = f"The SPaT enables {listed('lane', wrong)}, which the MAP does not have as revocable."
+    return Fault(CHECK, text, members, Involved(lanes=tuple(wrong)), variant=str(enabled))

@@ -1,0 +1,116 @@
+"""A signal group must go through its states in a legal order: above all, from green to red only by way of yellow."""
+
+from typing import Annotated
+
+import msgspec
+
+from ode.monitor import topics
+from ode.monitor.aggregation import aggregation_switch
+from ode.monitor.checks import CYCLE_MS, Notifies, Severity, register
+from ode.monitor.faults import Aggregation, Fault, FaultCheck, by_signal_group
+from ode.monitor.messages import SignalState
+from ode.monitor.notifications import Involved
+from ode.monitor.parameters import Units, Update, parameter
+from ode.monitor.signals.inputs import IN_WORDS, Spat
+from ode.monitor.signals.watch import Turn, Watch
+
+
+class Transition(msgspec.Struct, frozen=True, rename="camel"):
+    state_a: SignalState
+    state_b: SignalState
+
+
+_RED = (SignalState.STOP_THEN_PROCEED, SignalState.STOP_AND_REMAIN)
+_GREEN = _PERMISSIVE_GREEN, _PROTECTED_GREEN = (
+    SignalState.PERMISSIVE_MOVEMENT_ALLOWED,
+    SignalState.PROTECTED_MOVEMENT_ALLOWED,
+)
+_YELLOW = _PERMISSIVE_YELLOW, _PROTECTED_YELLOW, _FLASHING_YELLOW = (
+    SignalState.PERMISSIVE_CLEARANCE,
+    SignalState.PROTECTED_CLEARANCE,
+    SignalState.CAUTION_CONFLICTING_TRAFFIC,
+)
+_MAY_NOT_FOLLOW: dict[SignalState, tuple[SignalState, ...]] = {
+    **dict.fromkeys(_RED, _YELLOW),
+    SignalState.PRE_MOVEMENT: (*_GREEN, *_YELLOW),
+    _PERMISSIVE_GREEN: (*_RED, _PROTECTED_YELLOW, _FLASHING_YELLOW),
+    _PROTECTED_GREEN: (*_RED, _PERMISSIVE_YELLOW, _FLASHING_YELLOW),
+    _PERMISSIVE_YELLOW: (*_GREEN, _PROTECTED_YELLOW, _FLASHING_YELLOW),
+    _PROTECTED_YELLOW: (_PROTECTED_GREEN, _PERMISSIVE_YELLOW, _FLASHING_YELLOW),
+    _FLASHING_YELLOW: _RED,
+}
+
+ILLEGAL = parameter(
+    "event.state.progression.illegalSpatTransitionList",
+    tuple(Transition(was, now) for was, followers in _MAY_NOT_FOLLOW.items() for now in followers),
+    "The changes of state that are reported, each a `stateA` and a `stateB`. Where signals show red and yellow "
+    "before green, take out the two from PRE_MOVEMENT to green.",
+    update=Update.READ_ONLY,
+    shape=Annotated[tuple[Transition, ...], msgspec.Meta(max_length=100)],
+    java_type="us.dot.its.jpo.conflictmonitor.monitor.models.event_state_progression.PhaseStateTransitionList",
+)
+MAX_GAP = parameter(
+    "event.state.progression.bufferTimeMs",
+    1000,
+    "SPaTs further apart than this are not compared, because a yellow may have been missed between them.",
+    Units.MILLISECONDS,
+    Update.READ_ONLY,
+)
+GRACE = parameter(
+    "event.state.progression.bufferGracePeriodMs",
+    100,
+    "How long a SPaT waits for one that it overtook. The longer of this and the SPaT count's applies to both.",
+    Units.MILLISECONDS,
+    Update.READ_ONLY,
+    most=10_000,
+)
+
+CHECK = FaultCheck(
+    name="EventStateProgression",
+    title="Illegal change of state",
+    meaning="A signal group went from one state to another that may not follow it, such as from green straight to red.",
+    advice="Watch the signal head for this group. If it shows the yellow that the SPaT skips, check the mapping "
+    "of phases and overlaps to signal groups. If it does not, call the signal engineer at once.",
+    needs="two SPaTs within a second",
+    severity=Severity.CRITICAL,
+    quiet_ms=CYCLE_MS,
+    topic=topics.STATE_PROGRESSION_EVENT,
+    address=by_signal_group("signalGroupID"),
+    notifies=Notifies(
+        topics.STATE_PROGRESSION_NOTIFICATION,
+        "EventStateProgressionNotification",
+        "Event State Progression",
+        has_unique_id=True,
+    ),
+    identity="{rsu}_{region}_{id}_{signalGroupID}",
+    burst=5,
+    aggregation=Aggregation(
+        switch=aggregation_switch("event.state.progression.aggregateEvents"),
+        split_by={"eventStateA": "eventStateA", "eventStateB": "eventStateB"},
+        copies={"signalGroupID": "signalGroupID"},
+        identity="{rsu}_{region}_{id}_{signalGroupID}_{eventStateA}_{eventStateB}",
+    ),
+)
+register(CHECK)
+
+
+class StateProgression(Watch):
+    def on_spat_pair(self, before: Spat, after: Spat, turn: Turn) -> None:
+        if not 0 <= after.own_ms - before.own_ms <= turn.values[MAX_GAP]:
+            return
+        turn.tested(CHECK)
+        if before.states == after.states:
+            return
+        earlier = dict(before.states)
+        for group, now in after.states:
+            was = earlier.get(group, now)
+            if was != now and Transition(was, now) in turn.values[ILLEGAL]:
+                members = {
+                    "signalGroupID": group,
+                    "eventStateA": was,
+                    "timestampA": before.own_ms,
+                    "eventStateB": now,
+                    "timestampB": after.own_ms,
+                }
+                text = f"Signal group {group} went from {IN_WORDS[was]} straight to {IN_WORDS[now]}."
+                turn.report(Fault(CHECK, text, members, Involved(signal_groups=(group,)), was + now), before, after)
