@@ -18,9 +18,7 @@ from ode.flow.records import Reason, Record, Reject
 from ode.ingest import messages, metadata, topics
 from ode.ingest.frames import find_message, message_type
 from ode.ingest.messages import MessageType
-
-HEX_DATA = f"{metadata.JAVA_MODEL}.OdeHexByteArray"
-STATUS_DATA = f"{metadata.JAVA_MODEL}.OdeStatus"
+from ode.ingest.metadata import HEX_DATA, STATUS_DATA
 
 CACHED_FRAMES = 1024
 MAX_CACHED_FRAME_BYTES = 2304
