@@ -126,10 +126,12 @@ def _walk(data: bytes) -> tuple[Envelope, bool]:
 
 
 def _could_be_a_header(data: bytes) -> bool:
-    """A vendor header can read as the start of a frame, length and all. Then the real frame follows soon."""
+    """A vendor header can read as the start of a frame, length and all. Then the real frame follows soon,
+    and either a 1609.2 header comes before it or it ends with the datagram."""
     start = _FRAME_START.search(data, 2, _USUAL_HEADER_BYTES)
     while start:
-        if _fitting_end(data, start.start()):
+        at = start.start()
+        if _fitting_end(data, at) == len(data) or _UNSECURED in data[max(at - 5, 0) : at]:
             return True
         start = _FRAME_START.search(data, start.end(), _USUAL_HEADER_BYTES)
     return False

@@ -10,10 +10,10 @@ fixed-width fields share one read, a *chunk*. It covers what is common. For a ra
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cache
-from itertools import count, groupby
+from itertools import count, product, takewhile
 from typing import Any
 
 from ode.codecs.errors import DecodeError
@@ -25,6 +25,8 @@ GAVE_UP = (ValueError, LookupError, DecodeError)
 
 _CHUNK_BITS = 90
 _MAX_LOOKUP_BITS = 12
+_FLAGS_PER_LOOKUP = 8
+_STALE_BITS = 250
 
 Decoder = Callable[[int, int], Any]
 
@@ -49,18 +51,13 @@ class _Chunk:
     name: str
     indent: str
     width: int = 0
-    zero_ends: list[int] = field(default_factory=list)
 
     def field(self, end: int, width: int) -> str:
         shifted = f"{self.name} >> {self.width - end}" if end < self.width else self.name
         return f"({shifted} & {(1 << width) - 1:#x})" if end > width else f"({shifted})"
 
-    def mask(self, ends: list[int]) -> str:
-        return f"{self.name} & {sum(1 << self.width - end for end in ends):#x}"
-
     def __str__(self) -> str:
-        read = f"{self.indent}{self.name} = bits >> (left := left - {self.width}) & {(1 << self.width) - 1:#x}"
-        return f"{read}\n{self.indent}if {self.mask(self.zero_ends)}: raise ValueError" if self.zero_ends else read
+        return f"{self.indent}{self.name} = bits >> (left := left - {self.width}) & {(1 << self.width) - 1:#x}"
 
 
 class _Source:
@@ -71,7 +68,7 @@ class _Source:
         self._indent = "    "
         self._chunk: _Chunk | None = None
         self._numbers = count()
-        self._postponed: list[Callable[[], str]] = []
+        self._fields: list[tuple[_Chunk, int, int]] = []
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
@@ -98,41 +95,24 @@ class _Source:
         self.end_chunk()
 
     def take(self, width: int) -> str:
-        """An expression for the next `width` bits."""
+        """A mark that `__str__` turns into an expression for the next `width` bits."""
         if not width:
             return "0"
-        chunk, end = self._reserve(width)
-        return self._postpone(lambda: chunk.field(end, width))
-
-    def take_zero(self) -> None:
-        """An extension bit, which the fast path needs to be clear."""
-        chunk, end = self._reserve(1)
-        chunk.zero_ends.append(end)
-
-    def take_flags(self, names: list[str]) -> Callable[[list[str]], str]:
-        """A bit for each name. The function returned gives an expression for "any of these is set"."""
-        chunk, end = self._reserve(len(names))
-        ends = {name: end - len(names) + 1 + index for index, name in enumerate(names)}
-        return lambda wanted: self._postpone(lambda: chunk.mask([ends[name] for name in wanted]))
+        if self._chunk is None or self._chunk.width + width > _CHUNK_BITS:
+            self._chunk = _Chunk(self.name("chunk"), self._indent)
+            self._lines.append(self._chunk)
+        self._chunk.width += width
+        self._fields.append((self._chunk, self._chunk.width, width))
+        return f"@{len(self._fields) - 1}@"
 
     def take_variable(self, width: str) -> str:
         self.end_chunk()
         self.line(f"width = {width}")
         return self.assign("run", "bits >> (left := left - width) & (1 << width) - 1")
 
-    def _reserve(self, width: int) -> tuple[_Chunk, int]:
-        if self._chunk is None or self._chunk.width + width > _CHUNK_BITS:
-            self._chunk = _Chunk(self.name("chunk"), self._indent)
-            self._lines.append(self._chunk)
-        self._chunk.width += width
-        return self._chunk, self._chunk.width
-
-    def _postpone(self, expression: Callable[[], str]) -> str:
-        self._postponed.append(expression)
-        return f"@{len(self._postponed) - 1}@"
-
     def __str__(self) -> str:
-        return re.sub(r"@(\d+)@", lambda mark: self._postponed[int(mark[1])](), "\n".join(map(str, self._lines)))
+        fields = [chunk.field(end, width) for chunk, end, width in self._fields]
+        return re.sub(r"@(\d+)@", lambda mark: fields[int(mark[1])], "\n".join(map(str, self._lines)))
 
 
 class _Function:
@@ -150,7 +130,7 @@ class _Function:
         result = self._value(type_name)
         self._code.line("if left > 7: raise ValueError")
         self._code.line(f"return {result}")
-        self.source = f"def decode(bits, left):\n{self._code}\n"
+        self.source = f"def decode(bits, left):\n    held = left\n{self._code}\n"
 
     def _value(self, ref: Ref) -> str:
         match kind := resolve(ref):
@@ -171,7 +151,7 @@ class _Function:
                 with self._code.block("if bits >> left - 1 & 1"):
                     self._code.line(f"{result} = {self._borrowed('value', kind)}")
                 with self._code.block("else"):
-                    self._code.take_zero()
+                    self._code.line("left -= 1")
                     self._code.line(f"{result} = {self._bounded(kind, self._between(low, high))}")
                 return result
             case _:
@@ -213,11 +193,12 @@ class _Function:
         return self._code.take(extensible + width_of(alternatives))
 
     def _list(self, kind: table.List, size: str) -> str:
-        items = self._code.assign("items", "[]")
-        with self._code.block(f"for _ in range({size})"):
+        items, remaining = self._code.assign("items", "[]"), self._code.assign("remaining", size)
+        with self._code.block(f"while {remaining} > 0"):
+            self._code.line(f"{remaining} -= 1")
             if _has_mandatory_list(kind.element):
-                # A shift costs by the bits that it keeps, so drop those already read before each large item.
-                self._code.line("bits &= (1 << left) - 1")
+                # A shift costs by the bits that it keeps, so now and then drop those already read.
+                self._code.line(f"if held - left > {_STALE_BITS}: bits &= (1 << (held := left)) - 1")
             self._code.line(f"{items}.append({self._value(kind.element)})")
         return items
 
@@ -232,48 +213,33 @@ class _Function:
 
     def _sequence(self, kind: table.Sequence) -> str:
         extended = self._code.take(1) if kind.additions else None
-        if kind.extensible and not extended:
-            self._code.take_zero()
         optional = [name for name in kind.members if name in kind.optional]
-        any_of = self._code.take_flags(optional) if optional else None
+        present = dict(zip(optional, self._flags(len(optional), kind.extensible and not extended), strict=True))
 
         leading: dict[str, str] = {}
-        for name, member in kind.members.items():
-            if name in optional:
-                break
+        for name, member in takewhile(lambda item: item[0] not in present, kind.members.items()):
             leading[name] = self._open(member, leading) if isinstance(member, table.Open) else self._value(member)
         result = "{" + ", ".join(f"{name!r}: {value}" for name, value in leading.items()) + "}"
-        if any_of or extended:
+        if present or extended:
             result = self._code.assign("members", result)
-        if any_of:
-            self._later_members(kind, list(kind.members)[len(leading) :], result, any_of)
+        for name in list(kind.members)[len(leading) :]:
+            with self._code.block(f"if {present[name]}") if name in present else nullcontext():
+                self._code.line(f"{result}[{name!r}] = {self._value(kind.members[name])}")
         if extended:
             with self._code.block(f"if {extended}"):
                 self._code.line(f"{result} |= {self._borrowed('additions', kind)}")
         return result
 
-    def _later_members(
-        self, kind: table.Sequence, names: list[str], result: str, any_of: Callable[[list[str]], str]
-    ) -> None:
-        def store(name: str) -> None:
-            self._code.line(f"{result}[{name!r}] = {self._value(kind.members[name])}")
-
-        def store_present(run: list[str]) -> None:
-            # Most optional members are absent, the later ones above all, so one test dismisses all that remain.
-            with self._code.block(f"if {any_of(run)}"):
-                if len(run) == 1:
-                    store(run[0])
-                    return
-                for name in run:
-                    with self._code.block(f"if {any_of([name])}"):
-                        store(name)
-
-        for is_optional, run in groupby(names, kind.optional.__contains__):
-            if is_optional:
-                store_present(list(run))
-            else:
-                for name in run:
-                    store(name)
+    def _flags(self, flags: int, extensible: bool) -> list[str]:
+        """Variables for a sequence's presence bits, unpacked from a lookup. An extension bit makes it miss."""
+        names = [self._code.name("has") for _ in range(flags)]
+        if extensible and not names:
+            self._code.line(f"if {self._code.take(1)}: raise ValueError")
+        for start in range(0, flags, _FLAGS_PER_LOOKUP):
+            group = names[start : start + _FLAGS_PER_LOOKUP]
+            index = self._code.take(len(group) + (extensible and start == 0))
+            self._code.line(f"{', '.join(group)}, = {self._constant(_flag_lookup(len(group)))}[{index}]")
+        return names
 
     def _open(self, kind: table.Open, siblings: dict[str, str]) -> str:
         code = self._code
@@ -309,6 +275,11 @@ def _borrow(read: Callable[[Reader, Any], Any], kind: table.Type, bits: int, lef
 @cache
 def _hex_lookup(size: int) -> tuple[str, ...]:
     return tuple(bits_to_hex(bits, size) for bits in range(1 << size))
+
+
+@cache
+def _flag_lookup(flags: int) -> tuple[tuple[bool, ...], ...]:
+    return tuple(product((False, True), repeat=flags))
 
 
 def _has_mandatory_list(ref: Ref) -> bool:
