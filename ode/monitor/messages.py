@@ -1,4 +1,4 @@
-"""The members of a ProcessedSpat, a ProcessedMap and an ODE BSM that the monitor needs, checked and in plain units.
+"""The members of a ProcessedSpat, a ProcessedMap and an ODE BSM that the monitor needs, with their ranges checked.
 
 Pass `decode_spat`, `decode_map` or `decode_bsm` to `Record.parsed`, so that steps share one decoding. The parts that
 seldom change are skipped as raw bytes and decoded once for each content.
@@ -20,6 +20,9 @@ from ode.monitor.geometry import Latitude, Longitude, SmallId, pack_layout
 
 LAST_TIME_MS = 7_258_118_400_000
 """The year 2200. Later times are refused, so that adding to a time never leaves the calendar."""
+POSITION_UNITS_PER_DEGREE = 10_000_000
+MPS_PER_SPEED_UNIT = 0.02
+DEGREES_PER_HEADING_UNIT = 0.0125
 NO_SPEED = 8191
 NO_HEADING = 28_800
 
@@ -119,11 +122,9 @@ class Bsm(Struct, gc=False):
     """By the vehicle's clock."""
     longitude: int
     latitude: int
-    """In tenths of a microdegree."""
     speed: int
-    """In units of 0.02 m/s, or NO_SPEED."""
     heading: int
-    """In units of 0.0125 degrees, or NO_HEADING."""
+    """These four are in J2735's units."""
     history: bool
     """From a log that was imported later. `received_ms` is then the time at which it was logged."""
 
@@ -248,7 +249,7 @@ def decode_spat(value: bytes) -> Spat:
         spat.origin_ip,
         spat.intersection_id,
         NO_REGION if spat.region is None else spat.region,
-        _epoch_ms(spat.ode_received_at),
+        epoch_ms(spat.ode_received_at),
         _known_ms(spat.utc_time_stamp),
         spat.revision,
         spat.enabled_lanes,
@@ -279,7 +280,7 @@ def decode_map(value: bytes) -> Map:
         properties.origin_ip,
         properties.intersection_id,
         NO_REGION if properties.region is None else properties.region,
-        _epoch_ms(properties.ode_received_at),
+        epoch_ms(properties.ode_received_at),
         _known_ms(properties.time_stamp),
         properties.revision,
         properties.msg_issue_revision,
@@ -294,9 +295,9 @@ def decode_map(value: bytes) -> Map:
 def decode_bsm(value: bytes) -> Bsm:
     bsm = _read_bsm(value)
     metadata, core = bsm.metadata, bsm.payload.data.value.message.core_data
-    imported_ms = received_ms = _epoch_ms(metadata.ode_received_at)
+    imported_ms = received_ms = epoch_ms(metadata.ode_received_at)
     if metadata.log_file_name and metadata.record_generated_at:
-        received_ms = _epoch_ms(msgspec.convert(metadata.record_generated_at, Instant))
+        received_ms = epoch_ms(msgspec.convert(metadata.record_generated_at, Instant))
     return Bsm(
         metadata.origin_ip or metadata.log_file_name or "",
         core.id,
@@ -340,7 +341,7 @@ def _known_ms(moment: datetime | None) -> int | None:
     return time_ms if UNKNOWN_TIME_MS < time_ms <= LAST_TIME_MS else None
 
 
-def _epoch_ms(moment: datetime) -> int:
+def epoch_ms(moment: datetime) -> int:
     time_ms = round(moment.timestamp() * 1000)
     if not 0 <= time_ms <= LAST_TIME_MS:
         raise msgspec.ValidationError(f"the time {moment.isoformat()} is not between 1970 and 2200")

@@ -1,0 +1,1 @@
+"""Running summaries of the vehicle events, and the notifications that they raise."""

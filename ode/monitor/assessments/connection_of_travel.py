@@ -1,0 +1,77 @@
+"""Whether the MAP has a connection for each movement that traffic makes."""
+
+import msgspec
+from msgspec import field
+
+from ode.monitor import topics
+from ode.monitor.assessments.tallies import Assessment, Event, Fault, Reading, Tally, look_back
+from ode.monitor.checks import DAY_MS, Check, Notifies, Severity, register
+from ode.monitor.config import Values
+from ode.monitor.events import Members
+from ode.monitor.geometry import SmallId
+from ode.monitor.messages import ReferenceId, TimeMs
+from ode.monitor.notifications import Involved
+from ode.monitor.parameters import Units, parameter
+
+LOOK_BACK_DAYS = look_back("connection.of.travel.assessment")
+MIN_EVENTS = parameter(
+    "connection.of.travel.assessment.minimumNumberOfEvents",
+    10,
+    "How many vehicles must make a movement for its absence from the MAP to be a fault.",
+    Units.PER_PERIOD,
+)
+
+CHECK = register(
+    Check(
+        name="ConnectionOfTravel",
+        title="Unmapped movement",
+        meaning="Vehicles go from an ingress lane to an egress lane that the MAP does not connect it to.",
+        advice="If the movement is legal, add it to the lane's connectsTo. If not, check the signs and markings.",
+        severity=Severity.WARNING,
+        needs="a MAP, SPaTs and enough vehicles that make one movement",
+        notifies=Notifies(
+            topics.CONNECTION_NOTIFICATION, "ConnectionOfTravelNotification", "Connection of Travel Notification"
+        ),
+        quiet_ms=DAY_MS,
+    )
+)
+
+
+class ConnectionEvent(Event, kw_only=True):
+    timestamp: TimeMs
+    ingress: SmallId = field(name="ingressLaneID")
+    egress: SmallId = field(name="egressLaneID")
+    connection_id: ReferenceId = field(name="connectionID")
+
+
+def _read(event: ConnectionEvent, values: Values) -> Reading:
+    return Reading((event.ingress, event.egress), (1,), event.connection_id)
+
+
+def _item(tally: Tally, values: Values) -> Members:
+    ingress, egress = tally.ids
+    events = round(tally.sums()[0])
+    return {"ingressLaneID": ingress, "egressLaneID": egress, "connectionID": round(tally.label), "eventCount": events}
+
+
+def _fault(item: Members, values: Values) -> Fault | None:
+    if item["connectionID"] >= 0:
+        return None
+    lanes = ingress, egress = item["ingressLaneID"], item["egressLaneID"]
+    text = f"{item['eventCount']} vehicles went from lane {ingress} to lane {egress}, which the MAP does not connect."
+    return Fault(text, {"ingressLane": ingress, "egressLane": egress}, Involved(lanes=lanes, connections=(lanes,)))
+
+
+ASSESSMENT = Assessment(
+    check=CHECK,
+    event_topic=topics.CONNECTION_EVENT,
+    topic=topics.CONNECTION_ASSESSMENT,
+    list_member="connectionOfTravelAssessmentGroups",
+    look_back_days=LOOK_BACK_DAYS,
+    min_events=MIN_EVENTS,
+    decode=msgspec.json.Decoder(ConnectionEvent).decode,
+    time_ms=lambda event: event.timestamp,
+    read=_read,
+    item=_item,
+    fault=_fault,
+)

@@ -1,0 +1,18 @@
+"""ConnectionOfTravel: the lanes by which a vehicle entered and left, and whether the MAP joins them."""
+
+from ode.flow.steps import Context
+from ode.monitor import topics
+from ode.monitor.events import emit_event
+from ode.monitor.vehicles.trips import Trip
+
+
+def measure(trip: Trip, context: Context) -> None:
+    route = trip.route
+    if route.ingress and route.crossing and route.egress:
+        members = {
+            "timestamp": route.crossing.time_ms,
+            "ingressLaneID": route.ingress.id,
+            "egressLaneID": route.egress.id,
+            "connectionID": route.connection_id,
+        }
+        emit_event(context, topics.CONNECTION_EVENT, "ConnectionOfTravel", trip.origin, members)

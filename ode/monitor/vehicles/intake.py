@@ -1,0 +1,98 @@
+"""Reads the four topics that are partitioned by intersection into items for the join."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ode.flow.keys import NO_REGION
+from ode.flow.records import Reason, Record, Reject, Trait
+from ode.flow.steps import Keyed
+from ode.geojson.topics import PROCESSED_SPAT
+from ode.monitor import topics
+from ode.monitor.messages import Bsm, Map, ReferenceId, decode_bsm, decode_map, decode_spat
+from ode.monitor.vehicles.visits import Span
+
+
+class BsmItem(NamedTuple):
+    bsm: Bsm
+    vehicle: int
+    region: int
+
+
+class MapItem(NamedTuple):
+    message: Map
+    value: bytes
+
+
+class PathItem(NamedTuple):
+    span: Span
+    vehicle: int
+    region: int
+
+
+class _Key(Struct, rename="camel", gc=False):
+    intersection_id: ReferenceId
+    region: ReferenceId = NO_REGION
+
+
+class _BsmEvent(Struct, rename="camel"):
+    in_map_bounding_box: bool
+    starting_bsm: Raw
+    ending_bsm: Raw = Raw(b"null")
+
+
+_decode_key = msgspec.json.Decoder(_Key).decode
+_decode_event = msgspec.json.Decoder(_BsmEvent).decode
+
+
+def read_message(record: Record) -> Keyed | None:
+    if record.trace.traits & Trait.HISTORY:
+        return None
+    if record.topic == topics.BSM_INTERSECTION:
+        bsm = record.parsed(decode_bsm)
+        if bsm.history or not bsm.has_position:
+            return None
+        key = _key(record)
+        return Keyed(str(key.intersection_id), bsm.received_ms, BsmItem(bsm, _vehicle(bsm), key.region))
+    if record.topic == PROCESSED_SPAT:
+        spat = record.parsed(decode_spat)
+        return Keyed(str(spat.intersection_id), spat.received_ms, spat)
+    message = record.parsed(decode_map)
+    return Keyed(str(message.intersection_id), message.received_ms, MapItem(message, record.value or b""))
+
+
+def read_path(record: Record) -> Keyed | None:
+    if record.value is None or record.trace.traits & Trait.HISTORY:
+        return None
+    ends = record.parsed(_decode_ends)
+    if ends is None or ends[0].history:
+        return None
+    key, (first, last) = _key(record), ends
+    if last.time_ms < first.time_ms:
+        raise Reject(Reason.UNUSABLE, "the path's endingBsm is earlier than its startingBsm")
+    span = Span(first.time_ms, last.time_ms, first.source)
+    return Keyed(str(key.intersection_id), last.received_ms, PathItem(span, _vehicle(first), key.region))
+
+
+def _decode_ends(value: bytes) -> tuple[Bsm, Bsm] | None:
+    """None for a path outside every box."""
+    event = _decode_event(value)
+    if not event.in_map_bounding_box:
+        return None
+    first, ending = decode_bsm(bytes(event.starting_bsm)), bytes(event.ending_bsm)
+    return first, first if ending == b"null" else decode_bsm(ending)
+
+
+def _key(record: Record) -> _Key:
+    try:
+        return _decode_key(record.key or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Reject(Reason.MALFORMED_RECORD, f"the key names no intersection: {error}") from None
+
+
+def _vehicle(bsm: Bsm) -> int:
+    try:
+        return int.from_bytes(bytes.fromhex(bsm.vehicle_id))
+    except ValueError:
+        raise Reject(Reason.MALFORMED_RECORD, "the BSM's id is not four bytes of hex") from None

@@ -1,0 +1,219 @@
+"""Matches a vehicle's track to the MAP: the lane it came by, when it crossed the stop line, the lane it left by."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ode.monitor.config import Values
+from ode.monitor.events import Members, Origin
+from ode.monitor.geometry import NO_CONNECTION, NO_GROUP, NO_LANE, Connection, Floats, Intersection, Lane
+from ode.monitor.messages import (
+    DEGREES_PER_HEADING_UNIT,
+    MPS_PER_SPEED_UNIT,
+    NO_HEADING,
+    NO_SPEED,
+    POSITION_UNITS_PER_DEGREE,
+)
+from ode.monitor.parameters import Units, Update, parameter
+from ode.monitor.vehicles.roads import Axes, Roads
+from ode.monitor.vehicles.signal_log import SignalLog
+from ode.monitor.vehicles.stores import BsmRows
+
+MATCH_DISTANCE_FT = parameter(
+    "signal.state.vehicle.crosses.stopLineMinDistance",
+    15.0,
+    "How near a track must come to the middle of a stop line, or of an egress lane's start, to match that lane.",
+    Units.FEET,
+    Update.INTERSECTION,
+    most=1000,
+)
+HEADING_TOLERANCE_DEG = parameter(
+    "signal.state.vehicle.crosses.headingTolerance",
+    20.0,
+    "How far a vehicle's heading may be from a lane's, to match that lane.",
+    Units.DEGREES,
+    Update.INTERSECTION,
+    most=180,
+)
+
+CM_PER_FOOT = 30.48
+MPS_PER_MPH = 0.44704
+
+OVERSHOOT_CM = 250
+WAITING_MPS = 1
+"""A vehicle this slow, and no further than that over the line, is waiting at it: GPS and drivers both overshoot."""
+COMMITTED_CM = 400
+HARD_BRAKING_MPS2 = 8
+"""A crossing counts once the vehicle is, or could no longer help being, that far over the line."""
+_RIVAL_REACH = 3
+"""Stop lines are staggered, so lanes out to this many match distances compete, though only a near one can win."""
+_TURNED_BACK_CM = 2000
+
+
+@dataclass(frozen=True)
+class Track:
+    """A vehicle's BSMs in order of time. An unavailable speed or heading is NaN, which fails every comparison."""
+
+    rows: BsmRows
+    times_ms: Floats
+    places: Floats
+    """Three rows: centimetres east, centimetres north, and ones."""
+    speeds_mps: Floats
+    headings: Floats
+
+    @classmethod
+    def of(cls, rows: BsmRows, intersection: Intersection) -> Self:
+        east, north = intersection.to_plane(
+            rows["longitude"] / POSITION_UNITS_PER_DEGREE, rows["latitude"] / POSITION_UNITS_PER_DEGREE
+        )
+        return cls(
+            rows,
+            rows["time_ms"].astype(float),
+            np.array([east, north, np.ones(len(rows))]),
+            np.where(rows["speed"] == NO_SPEED, np.nan, rows["speed"] * MPS_PER_SPEED_UNIT),
+            np.where(rows["heading"] == NO_HEADING, np.nan, rows["heading"] * DEGREES_PER_HEADING_UNIT),
+        )
+
+    def legs(self, roads: Roads) -> list["Track"]:
+        """A vehicle may turn round inside the box and come through again. Each time through is a leg."""
+        beyond_cm = np.hypot(*(self.places[:2] - roads.centre[:, None])) - roads.radius_cm
+        near = np.flatnonzero(beyond_cm < _TURNED_BACK_CM / 2)
+        away = [(near[gap], near[gap + 1]) for gap in np.flatnonzero(np.diff(near) > 1)]
+        farthest = [left + beyond_cm[left:back].argmax() for left, back in away]
+        turns = [place for place in farthest if beyond_cm[place] > _TURNED_BACK_CM]
+        if not turns:
+            return [self]
+        legs = np.split(self.rows, turns)
+        return [self.of(rows, roads.intersection) for rows in legs if len(rows) > 1]
+
+    def courses(self) -> Floats:
+        """Unit vectors, east and north: the reported heading or, without one, the way that the vehicle moved."""
+        radians = np.radians(self.headings)
+        if (unknown := np.isnan(radians)).any():
+            east, north = np.gradient(self.places[:2], axis=1)
+            radians = np.where(unknown & (np.hypot(east, north) > 0), np.arctan2(east, north), radians)
+        return np.array([np.sin(radians), np.cos(radians)])
+
+    def members(self, place: int) -> Members:
+        """Where the vehicle was at one BSM."""
+        row, heading = self.rows[place], float(self.headings[place])
+        return {
+            "latitude": int(row["latitude"]) / POSITION_UNITS_PER_DEGREE,
+            "longitude": int(row["longitude"]) / POSITION_UNITS_PER_DEGREE,
+            "heading": None if np.isnan(heading) else round(heading, 4),
+        }
+
+
+class Crossing(NamedTuple):
+    time_ms: int
+    before: int
+    """The place in the track of the last BSM that had not crossed."""
+
+
+class Route(NamedTuple):
+    ingress: Lane | None = None
+    crossing: Crossing | None = None
+    egress: Lane | None = None
+    connection: Connection | None = None
+    signal_group: int | None = None
+    """None if no connection leaves the ingress lane, and NO_GROUP if it cannot be told which one applies."""
+
+    @property
+    def connection_id(self) -> int:
+        return self.connection.id if self.connection else NO_CONNECTION
+
+
+@dataclass(frozen=True)
+class Trip:
+    """All that the four vehicle checks are given."""
+
+    origin: Origin
+    vehicle_id: str
+    track: Track
+    roads: Roads
+    route: Route
+    signals: SignalLog
+    values: Values
+
+    def stop_line_members(self, route: Route) -> Members:
+        """What a passage and a stop have in common."""
+        return {
+            "ingressLane": route.ingress.id if route.ingress else NO_LANE,
+            "egressLane": route.egress.id if route.egress else NO_LANE,
+            "connectionID": route.connection_id,
+            "signalGroup": route.signal_group,
+            "vehicleID": self.vehicle_id,
+            "key": f"{self.origin.region}_{self.origin.intersection_id}_{self.vehicle_id}",
+        }
+
+
+def find_route(track: Track, roads: Roads, values: Values, tolerance_deg: float) -> Route:
+    reach_cm = values[MATCH_DISTANCE_FT] * CM_PER_FOOT
+    courses = track.courses()
+    ingress = crossing = None
+    after = 0
+    line = _match(roads.stop_lines, track.places, courses, reach_cm, tolerance_deg)
+    if line and line.ahead_cm <= reach_cm:
+        ingress = roads.stop_lines.segments[line.row].lane
+        crossing = _crossing(track, roads.stop_lines.measure(track.places, line.row)[0], line.step)
+        after = crossing.before if crossing else len(track.rows)
+    way_out = _match(roads.exits, track.places[:, after:], courses[:, after:], reach_cm, tolerance_deg)
+    egress = roads.exits.segments[way_out.row].lane if way_out else None
+    if ingress is None:
+        return Route(egress=egress)
+    connections = roads.intersection.connections
+    into_egress = [each for each in connections if egress and each.egress == egress.id]
+    connection = next((each for each in into_egress if each.ingress == ingress.id), None)
+    return Route(ingress, crossing, egress, connection, _signal_group(ingress, connection, into_egress))
+
+
+class _Match(NamedTuple):
+    row: int
+    step: int
+    """The track came nearest between this BSM and the next."""
+    ahead_cm: float
+
+
+def _match(lines: Axes, places: Floats, courses: Floats, reach_cm: float, tolerance_deg: float) -> _Match | None:
+    """The lane whose middle is nearest, where the track comes closest to its line while heading its way."""
+    if not lines.segments or places.shape[1] < 2:
+        return None
+    ahead, right = lines.measure(places)
+    # The margin keeps a heading of exactly the tolerance inside it.
+    aligned = lines.directions @ courses >= np.cos(np.radians(tolerance_deg)) - 1e-12
+    # Measured along each step, because a fast or poorly heard vehicle has no BSM near the line.
+    progress = np.diff(ahead)
+    share = (-ahead[:, :-1] / np.where(progress == 0, 1, progress)).clip(0, 1)
+    ahead, right = ahead[:, :-1] + share * progress, right[:, :-1] + share * np.diff(right)
+    squared = np.where(aligned[:, :-1] | aligned[:, 1:], ahead * ahead + right * right, np.inf)
+    steps = squared.argmin(axis=1)
+    nearest = np.arange(len(steps)), steps
+    offsets_cm = np.where(squared[nearest] <= (_RIVAL_REACH * reach_cm) ** 2, np.abs(right[nearest]), np.inf)
+    row = int(offsets_cm.argmin())
+    match = _Match(row, int(steps[row]), float(ahead[row, steps[row]]))
+    return match if offsets_cm[row] <= reach_cm and match.ahead_cm >= -reach_cm else None
+
+
+def _crossing(track: Track, ahead_cm: Floats, nearest_step: int) -> Crossing | None:
+    braking_cm = np.nan_to_num(track.speeds_mps) ** 2 / (2 * HARD_BRAKING_MPS2) * 100
+    behind = (ahead_cm <= 0) | ((ahead_cm <= OVERSHOOT_CM) & (track.speeds_mps < WAITING_MPS))
+    committed = np.flatnonzero((~behind & (ahead_cm + braking_cm > COMMITTED_CM))[nearest_step:])
+    if not len(committed):
+        return None
+    earlier = np.flatnonzero(behind[: nearest_step + committed[0]])
+    if not len(earlier):
+        return None
+    before = int(earlier[-1])
+    from_cm, to_cm = ahead_cm[before : before + 2]
+    share = -from_cm / (to_cm - from_cm) if from_cm <= 0 else 1
+    from_ms, to_ms = track.times_ms[before : before + 2]
+    return Crossing(round(from_ms + share * (to_ms - from_ms)), before)
+
+
+def _signal_group(ingress: Lane, connection: Connection | None, into_egress: list[Connection]) -> int | None:
+    if connection:
+        return connection.signal_group
+    if len(ingress.signal_groups) <= 1:
+        return next(iter(ingress.signal_groups), None)
+    return next((each.signal_group for each in into_egress if each.signal_group in ingress.signal_groups), NO_GROUP)
