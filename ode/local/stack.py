@@ -21,7 +21,7 @@ def start_kafka(supervisor: Supervisor, data_dir: Path, port: int) -> str:
     return kafka.address
 
 
-def start_module(supervisor: Supervisor, name: str, arguments: str, environment: Mapping[str, str]) -> None:
+def start_module(supervisor: Supervisor, environment: Mapping[str, str], name: str, arguments: str) -> None:
     """Runs `python -m ARGUMENTS`. All that it prints goes to our standard error."""
     command = [sys.executable, "-P", "-m", *arguments.split()]
     supervisor.keep_running(name, partial(Child, command, output=sys.stderr.buffer, environment=environment), DRAIN_S)

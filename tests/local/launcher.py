@@ -1,5 +1,6 @@
 """Runs `ode up` or `ode broker` as a user does, and watches the processes that it starts."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,9 +8,38 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.support.kafka import wait_until
+from ode.local.stack import is_healthy
+from ode.settings.local import LocalSettings
+from ode.settings.receivers import ReceiverSettings
+from ode.settings.roadside import RoadsideSettings
+from tests.support.kafka import free_port, wait_until
 
 ODE = (sys.executable, "-m", "ode.cli")
+
+
+def free_ports():
+    """Settings that move every port of `ode up --demo`."""
+    names = [
+        "ode_http_port",
+        *LocalSettings.model_fields,
+        *ReceiverSettings.model_fields,
+        *RoadsideSettings.model_fields,
+    ]
+    return {name.upper(): free_port() for name in names if name.endswith("_port")}
+
+
+def health(ports):
+    return is_healthy("127.0.0.1", ports["ODE_HTTP_PORT"])
+
+
+def expect_demo_events(ode, ports):
+    topic = "topic.CmStopLinePassageEvent"
+    environment = {**os.environ, "ODE_KAFKA_BROKERS": f"127.0.0.1:{ports['ODE_LOCAL_KAFKA_PORT']}"}
+    tap = subprocess.run(
+        [*ode, "tap", topic, "--from-start", "--count", "1"], env=environment, capture_output=True, timeout=240
+    )
+    assert tap.returncode == 0, tap.stderr
+    assert json.loads(tap.stdout)["value"]["eventType"] == "StopLinePassage"
 
 
 def alive(processes):

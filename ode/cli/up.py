@@ -1,0 +1,57 @@
+"""`ode up`."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import click
+
+from ode.cli.broker import data_dir_option
+from ode.local import data_folder
+from ode.local.locks import exclusive_use
+from ode.local.ports import LOOPBACK, require_free
+from ode.local.stack import is_healthy, start_kafka, start_module
+from ode.local.supervisor import Supervisor, until_signalled
+from ode.settings.http import HttpSettings
+from ode.settings.kafka import KafkaSettings
+from ode.settings.local import LocalSettings
+from ode.settings.receivers import ReceiverSettings
+from ode.simulator.roadside import demo_environment
+
+_REACHED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}
+
+
+@click.command()
+@data_dir_option
+@click.option("--demo", is_flag=True, help="Add simulated traffic, and a simulated RSU, signer and SDX.")
+def command(data_dir: Path, demo: bool) -> None:
+    """Run the worker, the UDP sidecar and, unless ODE_KAFKA_BROKERS is set, a local Kafka.
+
+    Prints the page's address when all is ready, and restarts a process that dies. Ctrl-C stops them all.
+    """
+    # Mistakes that can be seen now are reported before Kafka is fetched and started.
+    http, kafka, local = HttpSettings.load(), KafkaSettings.load(), LocalSettings.load()
+    ReceiverSettings.load()
+    environment = {**os.environ, "ODE_DATA_DIR": str(data_dir.resolve()), **(demo_environment() if demo else {})}
+    host = _REACHED_AT.get(http.ode_http_host, http.ode_http_host)
+    data_folder.prepare(data_dir)
+
+    with until_signalled(), exclusive_use(data_dir), Supervisor() as supervisor:
+        # Another server on this port could answer for our worker's health.
+        require_free(http.ode_http_host, http.ode_http_port, "check ODE_HTTP_HOST, or set ODE_HTTP_PORT to a free port")
+        environment["ODE_SECRET_KEY"] = environment.get("ODE_SECRET_KEY") or data_folder.secret_key(data_dir)
+        if "ode_kafka_brokers" not in kafka.model_fields_set:
+            environment["ODE_KAFKA_BROKERS"] = start_kafka(supervisor, data_dir, local.ode_local_kafka_port)
+
+        start = partial(start_module, supervisor, environment)
+        if demo:
+            start("The simulated roadside", "ode.simulator.roadside")
+        start("The worker", "faust -A ode.app worker")
+        start("The UDP sidecar", "ode.cli ingress")
+        supervisor.wait_until(partial(is_healthy, host, http.ode_http_port))
+        if demo:
+            start("The traffic simulator", "ode.cli simulate --demo")
+
+        click.echo("Ready. Open this address; Ctrl-C stops everything.", err=True)
+        click.echo(f"http://{f'[{host}]' if ':' in host else host}:{http.ode_http_port}/")
+        supervisor.run()

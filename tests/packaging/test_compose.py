@@ -1,0 +1,23 @@
+import re
+
+from ode.local.jars import pinned_jars
+from ode.settings.receivers import ReceiverSettings
+from tests.packaging.checkout import ROOT
+
+COMPOSE = (ROOT / "compose.yaml").read_text()
+
+
+def test_every_default_udp_port_is_published():
+    defaults = ReceiverSettings.model_construct().receivers()
+    assert {int(port) for port in re.findall(r":(\d+):\1/udp", COMPOSE)} == {receiver.port for receiver in defaults}
+
+
+def test_every_port_is_published_on_loopback_unless_a_setting_says_otherwise():
+    published = [line for block in re.findall(r"ports:\n((?: +- .*\n)+)", COMPOSE) for line in block.splitlines()]
+    hosts = {re.match(r" +- (\$\{.*?\}|[^:]*)", line)[1] for line in published}
+    assert hosts == {"127.0.0.1", "${ODE_HTTP_HOST:-127.0.0.1}", "${ODE_UDP_HOST:-127.0.0.1}"}
+
+
+def test_its_kafka_is_the_version_that_the_tests_run():
+    [version] = re.findall(r"image: apache/kafka:(\S+)", COMPOSE)
+    assert f"org.apache.kafka:kafka_2.13:{version}" in pinned_jars()
