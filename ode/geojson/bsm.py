@@ -42,7 +42,7 @@ class _AccelSet(Input):
     yaw: Annotated[int, Meta(ge=-32_767, le=32_767)]
 
 
-class _Brakes(Input):
+class _Brakes(Struct, rename="camel", frozen=True, gc=False):
     wheel_brakes: Bits
     traction: _Assist
     abs: _Assist

@@ -26,7 +26,7 @@ UNITS_PER_DEGREE = 1e7
 _END_OF_TIME_MS = parse_time("9000-01-01T00:00:00Z")
 
 
-class Input(Struct, rename="camel", frozen=True, gc=False):
+class Input(Struct, rename="camel", gc=False):
     """Members that a subclass does not name are skipped."""
 
 

@@ -50,7 +50,7 @@ class NodeAttributes(Input):
 
 class Node(Input):
     delta: Delta
-    attributes: NodeAttributes = NodeAttributes()
+    attributes: NodeAttributes = field(default_factory=NodeAttributes)
 
 
 class ComputedLane(Input):

@@ -4,14 +4,12 @@ from functools import lru_cache
 from typing import Annotated
 
 import orjson
-from msgspec import Meta, Raw
-
-from ode.geojson.inputs import Input
+from msgspec import Meta, Raw, Struct
 
 Hex = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f]*\Z", max_length=4096)]
 
 
-class SizedBits(Input):
+class SizedBits(Struct, frozen=True):
     value: Hex
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-import rtree
 import shapely
+from rtree.index import Index
 
 UNITS_PER_DEGREE = 1e7
 MAX_OFFSET = 131_071
@@ -23,11 +23,10 @@ class Geofence:
 
     def __init__(self, shapes: Sequence[shapely.Geometry], outer_box: Box | None) -> None:
         areas = np.array(shapes)
-        self._shapes = areas[shapely.area(areas) > 0]
         self._outer_box = shapely.box(*(outer_box or (-180, -90, 180, 90)))
-        self._shapes = self._shapes[shapely.intersects(self._outer_box, self._shapes)]
+        self._shapes = areas[(shapely.area(areas) > 0) & shapely.intersects(self._outer_box, areas)]
         entries = [(index, bounds, None) for index, bounds in enumerate(shapely.bounds(self._shapes).tolist())]
-        self._index = rtree.Index(iter(entries)) if entries else rtree.Index()
+        self._index = Index(iter(entries)) if entries else Index()
         self._around = lru_cache(_CACHED_CELLS)(self._merge_around)
 
     def is_empty(self) -> bool:

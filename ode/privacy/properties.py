@@ -2,7 +2,7 @@
 
 import logging
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -84,8 +84,8 @@ _KEYS = (*map(_key, Properties.model_fields), *_UNUSED_KEYS)
 
 
 def parse_properties(text: str, source: str) -> Properties:
-    values: dict[str, Any] = {}
-    line_numbers = {}
+    values: dict[str, str] = {}
+    line_numbers: dict[str, int] = {}
     for number, line in enumerate(text.splitlines(), 1):
         key, equals, value = (part.strip() for part in line.partition("="))
         if key.startswith(("#", "!")) or not (key or equals):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from ode.errors import UserError
 from ode.privacy.envelope import malformed
@@ -104,5 +104,5 @@ def _below(root: Path, paths: Iterable[Path]) -> list[Path]:
     return [path for path in paths if len(path) > len(root) and path[: len(root)] == root]
 
 
-def _refuse(path: Path) -> None:
+def _refuse(path: Path) -> NoReturn:
     raise malformed(f"the items of {'.'.join(path)} must be objects")

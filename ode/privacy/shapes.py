@@ -3,7 +3,10 @@
 import csv
 import logging
 import math
+from dataclasses import dataclass, field
+from itertools import chain
 
+import numpy as np
 import shapely
 
 from ode.errors import UserError
@@ -20,6 +23,7 @@ _REPORTED_LINES = 5
 
 _DEFAULT_WIDTH_M = 80
 _WAY_TYPES_BY_WIDTH_M = {
+    _DEFAULT_WIDTH_M: "user_defined",
     30: "primary primary_link",
     22: "motorway unclassified",
     18: "secondary_link",
@@ -36,61 +40,64 @@ _WIDTHS_M = {name: width_m for width_m, names in _WAY_TYPES_BY_WIDTH_M.items() f
 
 def parse_map(text: str, source: str, extension_m: float) -> list[shapely.Geometry]:
     """A bad line is reported and skipped, which can only make the fence smaller."""
-    corners: list[Place] = []
-    owners: list[int] = []
-    vertices: dict[str, Place] = {}
-    problems = []
+    reader = _Reader(extension_m)
+    outlines, problems = [], []
     for number, line in enumerate(text.splitlines(), 1):
         try:
-            fields = [field.strip().lower() for field in next(csv.reader([line], skipinitialspace=True))]
-            is_shape = any(fields) and fields[0] != "type" and not fields[0].startswith("#")
-            outline = _outline(fields, vertices, extension_m) if is_shape else []
+            fields = [cell.strip().lower() for cell in next(csv.reader([line], skipinitialspace=True))]
+            if any(fields) and fields[0] != "type" and not fields[0].startswith("#"):
+                outlines.append(reader.outline(fields))
         except (ValueError, csv.Error) as error:
             problems.append(f"line {number}: {error}")
-            continue
-        if outline:
-            owners += [owners[-1] + 1 if owners else 0] * len(outline)
-            corners += outline
-    if not corners:
+    outlines = [outline for outline in outlines if outline]
+    if not outlines:
         raise UserError(f"{source} has no edge, circle or grid" + (f" ({problems[0]})" if problems else ""))
     if problems:
         log.warning("%s: skipped %d lines: %s", source, len(problems), "; ".join(problems[:_REPORTED_LINES]))
+    if reader.untyped:
+        log.warning("%s: %d edges have no known way_type, so are %d m wide", source, reader.untyped, _DEFAULT_WIDTH_M)
+    owners = [index for index, outline in enumerate(outlines) for _ in outline]
     # A hull is valid even for an edge of no length.
-    return list(shapely.convex_hull(shapely.linestrings(corners, indices=owners)))
+    return list(shapely.convex_hull(np.asarray(shapely.linestrings(list(chain(*outlines)), indices=owners))))
 
 
-def _outline(fields: list[str], vertices: dict[str, Place], extension_m: float) -> list[Place]:
-    match fields:
-        case ["edge", _, geography, *attributes] if not any(attributes[1:]):
-            start, end = _ends(geography, vertices)
-            width_m = _width_m("".join(attributes))
-            return _rectangle(start, end, width_m, extension_m) if width_m else []
-        case ["circle", _, geography, *_]:
-            lat, lon, radius = _split(geography, ":", "latitude:longitude:radius")
-            return _circle(_place(lat, lon), _number(radius, "the radius", 0, _MAX_RADIUS_M))
-        case ["grid", _, geography, *_]:
-            south, west, north, east = _split(geography, ":", "south:west:north:east")
-            (left, bottom), (right, top) = _place(south, west), _place(north, east)
-            if left >= right or bottom >= top:
-                raise ValueError("a grid's south-west corner must come first")
-            return [(left, bottom), (right, bottom), (right, top), (left, top)]
-    raise ValueError("expected type,id,geography,attributes with commas, and a type of edge, circle or grid")
-
-
-def _ends(geography: str, vertices: dict[str, Place]) -> list[Place]:
+@dataclass
+class _Reader:
+    extension_m: float
+    vertices: dict[str, Place] = field(default_factory=dict)
     """A vertex keeps the coordinates that it first had."""
-    ends = [_split(end, ";", "id;latitude;longitude") for end in _split(geography, ":", "vertex:vertex")]
-    if ends[0][0] == ends[1][0]:
-        raise ValueError("an edge's two vertices must have different ids")
-    return [vertices.get(vertex) or vertices.setdefault(vertex, _place(lat, lon)) for vertex, lat, lon in ends]
+    untyped: int = 0
 
+    def outline(self, fields: list[str]) -> list[Place]:
+        match fields:
+            case ["edge", _, geography, *attributes]:
+                start, end = self._ends(geography)
+                width_m = self._width_m(":".join(attributes))
+                return _rectangle(start, end, width_m, self.extension_m) if width_m else []
+            case ["circle", _, geography, *_]:
+                lat, lon, radius = _split(geography, ":", "latitude:longitude:radius")
+                return _circle(_place(lat, lon), _number(radius, "the radius", 0, _MAX_RADIUS_M))
+            case ["grid", _, geography, *_]:
+                south, west, north, east = _split(geography, ":", "south:west:north:east")
+                (left, bottom), (right, top) = _place(south, west), _place(north, east)
+                if left >= right or bottom >= top:
+                    raise ValueError("a grid's south-west corner must come first")
+                return [(left, bottom), (right, bottom), (right, top), (left, top)]
+        raise ValueError("expected type,id,geography,attributes with commas, and a type of edge, circle or grid")
 
-def _width_m(attributes: str) -> int:
-    for attribute in attributes.split(":"):
-        name, _, value = attribute.partition("=")
-        if name.strip() == "way_type":
-            return _WIDTHS_M.get(value.strip(), _DEFAULT_WIDTH_M)
-    return _DEFAULT_WIDTH_M
+    def _ends(self, geography: str) -> list[Place]:
+        ends = [_split(end, ";", "id;latitude;longitude") for end in _split(geography, ":", "vertex:vertex")]
+        if ends[0][0] == ends[1][0]:
+            raise ValueError("an edge's two vertices must have different ids")
+        return [self.vertices.setdefault(vertex, _place(lat, lon)) for vertex, lat, lon in ends]
+
+    def _width_m(self, attributes: str) -> int:
+        for attribute in attributes.split(":"):
+            name, _, value = attribute.partition("=")
+            if name.strip() == "way_type" and value.strip() in _WIDTHS_M:
+                return _WIDTHS_M[value.strip()]
+        self.untyped += 1
+        return _DEFAULT_WIDTH_M
 
 
 def _split(text: str, separator: str, form: str) -> list[str]:

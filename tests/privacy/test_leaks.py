@@ -195,7 +195,7 @@ def test_a_tim_keeps_its_message_and_loses_its_logger_and_its_request():
 def test_a_distress_call_keeps_what_happened_but_not_who_or_where(metadata):
     output = run(TimFilter(None), distress_tim(**metadata))
     assert_valid_j2735(output)
-    assert re.findall(r'D3BAFF|"lat"|"lon|Distress', json.dumps(output)) == ["Distress"]
+    assert re.findall(r'D3BAFF|"lat"|"long?"|Distress', json.dumps(output)) == ["Distress"]
 
 
 @pytest.mark.parametrize("kind", ["BSM", "fenced BSM", "TIM"])

@@ -9,7 +9,7 @@ from ode.privacy.policy import Policy
 from ode.settings import privacy
 from ode.settings.privacy import PrivacySettings
 from tests.privacy.filtering import bsm_of, example, filtered
-from tests.support.shared import shared_path
+from tests.support.shared import shared_lines, shared_path
 
 FENCED = "privacy.filter.geofence=ON\nprivacy.filter.geofence.mapfile=roads.edges\n"
 HEADER = "type,id,geography,attributes\n"
@@ -93,7 +93,8 @@ def test_upstreams_variables_and_shipped_file_work(monkeypatch):
     monkeypatch.setenv("PPM_MAP_FILE", "maps/I_80.edges")
     policy = PrivacySettings.load().policy()
     assert (policy.only_ids, policy.partition) == ({"BEA10000", "BEA10001"}, 0)
-    assert policy.fence.contains(412_474_239, -1_110_461_467) is False  # On the road, but west of the box.
+    on_the_road = bsm_of(shared_lines("privacy/cases.jsonl")[14]["input"])["coreData"]
+    assert policy.fence.contains(on_the_road["lat"], on_the_road["long"])
 
 
 def test_leak_8_a_field_list_that_cannot_be_used_stops_start_up(load, monkeypatch, tmp_path):
@@ -120,12 +121,13 @@ def test_leak_12_no_map_is_needed_while_the_geofence_is_off(load):
         (HEADER + ROAD, 40),
         (HEADER + ROAD + ",way_type=cdot_custom_motorway", 40),
         (HEADER + ROAD + ",way_id=7:way_type=Motorway", 11),
-        (ROAD + ",way_type=primary", 15),
+        (ROAD + ",way_type=primary,a remark", 15),
         ('"edge", "1", "1; 40; -105:2; 40.01; -105", " way_type = trunk",,\r\n,,,\r\n', 8),
     ],
 )
-def test_an_edge_is_a_rectangle_as_wide_as_its_type(load, roads, half_width_m):
+def test_an_edge_is_a_rectangle_as_wide_as_its_type(load, roads, half_width_m, caplog):
     fence = load(FENCED, roads).fence
+    assert ("1 edges have no known way_type" in caplog.text) == (half_width_m == 40)
     assert holds(fence, -9.9, half_width_m - 0.1)
     assert not holds(fence, -10.1, 0)
     assert not holds(fence, 0, half_width_m + 0.1)
