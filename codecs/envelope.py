@@ -63,6 +63,15 @@ def find_frame(datagram: bytes, message_ids: Container[int] | None = None) -> En
     return envelope
 
 
+def leading_frame(data: bytes) -> bytes | None:
+    """The frame at byte 0, cut by its length alone, for a caller that is about to decode it and so will check it."""
+    try:
+        end = _frame_end(data, 0)
+    except IndexError:
+        return None
+    return data[:end] if not data[0] and data[1] in MESSAGE_NAMES and end <= len(data) else None
+
+
 def starts_with_frame(data: bytes) -> bool:
     """Whether known headers lead to a whole frame. Nothing is scanned for or decoded."""
     try:

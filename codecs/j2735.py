@@ -43,3 +43,8 @@ def decode(type_name: str, data: bytes) -> Any:
 
 def encode(type_name: str, jer: Any) -> bytes:
     return encoder.encode(type_name, jer)
+
+
+def enumeration(type_name: str) -> tuple[str, ...]:
+    """The names of an ENUMERATED type, in order."""
+    return tuple(cast(table.Enumerated, table.TYPES[type_name]).values)

@@ -8,8 +8,6 @@ and an `extended` form, and bit strings have no named bits, or it would trim the
 from functools import cache
 from typing import Any
 
-import asn1tools
-
 from ode.codecs.uper import table
 from ode.codecs.uper.table import Ref, resolve
 
@@ -19,6 +17,9 @@ _STRINGS = {table.Bits: "BIT STRING", table.Octets: "OCTET STRING", table.Text: 
 @cache
 def compiled(type_name: str) -> Any:
     """asn1tools' codec for one type, with `encode(value)` and `decode(data)`. It checks nothing."""
+    # Importing it takes a sixth of a second, which a process that only decodes need not spend.
+    import asn1tools
+
     module = {
         "extensibility-implied": False,
         "tags": "AUTOMATIC",
