@@ -53,7 +53,7 @@ def from_file(stream: IO[bytes], name: str) -> Iterator[Arrival]:
 
 
 def from_upload(stream: IO[bytes], name: str, serials: Serials, now_ms: Callable[[], int]) -> Iterator[Arrival]:
-    """An offloaded log. Its records have the same identities if it is imported again, so the ledger counts them once."""
+    """An offloaded log. Imported again, its records have the same identities, so the ledger counts them once."""
     name = _as_text(name)
     digest = _digest(stream, name)
     log = LogFile(name, serials)

@@ -1,0 +1,142 @@
+"""`POST /upload/bsmlog` and `/upload/obulog`: streams a vehicle log into the watched folder."""
+
+import asyncio
+import os
+import secrets
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import faust
+from aiohttp import BodyPartReader, web
+from aiohttp.http import HttpProcessingError
+
+from ode.runtime.upload_folders import MAX_NAME_BYTES, UPLOADING_PREFIX, is_unfinished
+from ode.settings.uploads import UploadSettings
+
+if TYPE_CHECKING:
+    from ode.runtime.node import Node
+
+KINDS = ("bsmlog", "obulog")
+MIN_FREE_BYTES = 512 * 2**20
+"""Uploads stop short of filling the disk, which Kafka and the tables may share."""
+MAX_PAUSE_S = 60
+
+_MAX_FORM_BYTES = 65_536
+"""What a request may hold besides the file."""
+_CHUNK_BYTES = 2**18
+
+
+class _RefusedError(Exception):
+    def __init__(self, detail: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+def register(app: faust.App, node: "Node") -> None:
+    settings = UploadSettings.load()
+
+    @app.page("/upload/{kind}")
+    class Upload(faust.web.View):
+        async def post(self, request: Any, **_: Any) -> Any:
+            return await receive_log(request, settings)
+
+
+async def receive_log(request: web.Request, settings: UploadSettings) -> web.Response:
+    """Success means that the file is stored. The ledger says what became of its records."""
+    try:
+        await _receive(request, settings)
+    except _RefusedError as refusal:
+        return web.json_response({"Error": "File storage error.", "Detail": str(refusal)}, status=refusal.status)
+    return web.json_response({"Success": "True"})
+
+
+async def _receive(request: web.Request, settings: UploadSettings) -> None:
+    max_bytes = settings.ode_upload_max_file_size
+    if request.match_info["kind"].lower() not in KINDS:
+        raise _RefusedError(f"the path must end in {' or '.join(KINDS)}")
+    if request.content_type != "multipart/form-data":
+        raise _RefusedError("send multipart/form-data with the log in a field named file, as curl -F file=@NAME does")
+    if (request.content_length or 0) > max_bytes + _MAX_FORM_BYTES:
+        raise _too_large(max_bytes)
+    try:
+        async with asyncio.timeout(MAX_PAUSE_S):
+            part = await _file_part(request)
+        await _store(_chunks(part, max_bytes), settings.watched / _base_name(part.filename or ""))
+    except TimeoutError:
+        raise _RefusedError(f"nothing came for {MAX_PAUSE_S} s", HTTPStatus.REQUEST_TIMEOUT) from None
+    except (ValueError, RuntimeError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        raise _RefusedError("the multipart body is malformed or cut off") from None
+    except OSError as error:
+        raise _RefusedError(f"cannot write the file: {error.strerror}") from None
+
+
+async def _file_part(request: web.Request) -> BodyPartReader:
+    skipped_bytes = 0
+    async for part in await request.multipart():
+        if not isinstance(part, BodyPartReader):
+            break
+        if part.name == "file":
+            return part
+        while skipped_bytes <= _MAX_FORM_BYTES and not part.at_eof():
+            # Even an empty field counts, so that their number is bounded too.
+            skipped_bytes += max(len(await part.read_chunk()), 1024)
+        if skipped_bytes > _MAX_FORM_BYTES:
+            break
+    raise _RefusedError("the form has no field named file")
+
+
+def _base_name(given: str) -> str:
+    name = given.replace("\\", "/").rpartition("/")[2]
+    if not name or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
+        raise _RefusedError(f"the file needs a printable name of at most {MAX_NAME_BYTES} bytes")
+    if is_unfinished(name):
+        raise _RefusedError("a name that starts with a dot, or ends in .part or .tmp, is never imported")
+    return name
+
+
+async def _chunks(part: BodyPartReader, max_bytes: int) -> AsyncIterator[bytes]:
+    size = 0
+    while not part.at_eof():
+        async with asyncio.timeout(MAX_PAUSE_S):
+            chunk = await part.read_chunk(_CHUNK_BYTES)
+        size += len(chunk)
+        if size > max_bytes:
+            raise _too_large(max_bytes)
+        yield chunk
+    if not size:
+        raise _RefusedError("the file is empty")
+
+
+async def _store(chunks: AsyncIterator[bytes], target: Path) -> None:
+    """The importer sees the file only when it is whole and on the disk."""
+    temporary = target.with_name(UPLOADING_PREFIX + secrets.token_hex(8))
+    try:
+        with await asyncio.to_thread(_create, temporary) as file:
+            async for chunk in chunks:
+                await asyncio.to_thread(file.write, chunk)
+            await asyncio.to_thread(_commit, file, temporary, target)
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _create(path: Path) -> IO[bytes]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(path.parent).free < MIN_FREE_BYTES:
+        raise _RefusedError("the disk is nearly full: try again later", HTTPStatus.INSUFFICIENT_STORAGE)
+    return path.open("xb")
+
+
+def _commit(file: IO[bytes], temporary: Path, target: Path) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+    temporary.replace(target)
+
+
+def _too_large(max_bytes: int) -> _RefusedError:
+    detail = f"the file is over the limit of {max_bytes:,} bytes (ODE_UPLOAD_MAX_FILE_SIZE)"
+    return _RefusedError(detail, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
