@@ -7,7 +7,7 @@ import msgspec
 import orjson
 from msgspec import Meta, Raw, Struct, field
 
-from ode.flow.records import Record
+from ode.flow.records import Reason, Record, Reject
 from ode.geojson.inputs import (
     NO_LATITUDE,
     NO_LONGITUDE,
@@ -126,11 +126,15 @@ class _Feature(Struct, tag="Feature", gc=False):
     properties: _Properties
 
 
-_decode = msgspec.json.Decoder(OdeRecord[_Value]).decode
+_OdeBsm = OdeRecord[_Value]
 
 
 def convert_bsm(record: Record) -> list[Record]:
-    message = record.parsed(_decode)
+    try:
+        # Faster than reading the bytes, most of which are a path history that is not needed.
+        message = msgspec.convert(record.json(), _OdeBsm)
+    except msgspec.ValidationError as error:
+        raise Reject(Reason.MALFORMED_RECORD, str(error)) from None
     metadata, core = message.metadata, message.payload.data.value.bsm.core_data
     accel, accuracy = core.accel_set, core.accuracy
     rsu_id, log_id = metadata.origin_ip or "", metadata.log_file_name or ""

@@ -1,9 +1,11 @@
 """A SPaT's movements, converted once for as long as they stay the same."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cache
+from itertools import compress
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Raw, field
+from msgspec import Meta, Raw, Struct, field
 
 from ode.geojson.cache import ContentCache
 from ode.geojson.inputs import Input, Name, Octet, decode_part
@@ -13,11 +15,10 @@ from ode.geojson.times import HOUR_MS, NO_TIME_MARK, format_instant, mark_time_m
 from ode.geojson.validation import missing
 
 _CACHE_BYTES = 8 * 2**20
-
-_NO_TIMING = missing("state-time-speed 'timing' DF_TimeChangeDetails")
-_NO_START_TIME = missing("state-time-speed 'timing.startTime' DE_TimeMark")
-_NO_MAX_END_TIME = missing("state-time-speed 'timing.maxEndTime' DE_TimeMark")
-_NO_NEXT_TIME = missing("state-time-speed 'timing.nextTime' DE_TimeMark")
+_HALF_HOUR_MS = HOUR_MS // 2
+_NO_JSON = Raw()
+_NO_PROBLEMS: frozenset[str] = frozenset()
+_NO_TIMING = frozenset({missing("state-time-speed 'timing' DF_TimeChangeDetails")})
 
 _TimeMark = Annotated[int, Meta(ge=0, le=65_535)]
 
@@ -83,7 +84,7 @@ class _MovementOut(Output):
     movement_name: str | None = None
 
 
-class Converted(NamedTuple):
+class Converted(Struct, gc=False):
     json: Raw
     problems: frozenset[str]
     after_ms: int
@@ -101,59 +102,77 @@ _movements = ContentCache[Converted](_CACHE_BYTES)
 def convert_movements(states: Raw, spat_ms: int) -> Converted:
     """Between two SPaTs, mostly no movement changes, and otherwise few do."""
     content = bytes(states)
-    known = _lists.get(content)
-    if known and known.after_ms < spat_ms <= known.until_ms:
-        return known
-    movements = [_movement(bytes(state), spat_ms) for state in decode_part(_LIST, content, "states")]
-    texts, problems, after_ms, until_ms = zip(*movements, strict=True)
-    converted = Converted(Raw(encode(texts)), frozenset().union(*problems), max(after_ms), min(until_ms))
-    return _lists.keep(content, converted, len(converted.json))
+    whole = _lists.get(content)
+    if whole and whole.after_ms < spat_ms <= whole.until_ms:
+        return whole
+    texts = []
+    whole = _nothing_yet(spat_ms)
+    for state in map(bytes, decode_part(_LIST, content, "states")):
+        movement = _movements.get(state)
+        if not (movement and movement.after_ms < spat_ms <= movement.until_ms):
+            movement = _movement(state, spat_ms)
+        texts.append(movement.json)
+        if movement.problems is not whole.problems:
+            whole.problems = _union(whole.problems, movement.problems)
+        if movement.after_ms > whole.after_ms:
+            whole.after_ms = movement.after_ms
+        if movement.until_ms < whole.until_ms:
+            whole.until_ms = movement.until_ms
+    whole.json = Raw(encode(texts))
+    return _lists.keep(content, whole, len(whole.json))
+
+
+def _nothing_yet(spat_ms: int) -> Converted:
+    return Converted(_NO_JSON, _NO_PROBLEMS, spat_ms - _HALF_HOUR_MS, spat_ms + _HALF_HOUR_MS)
 
 
 def _movement(content: bytes, spat_ms: int) -> Converted:
-    known = _movements.get(content)
-    if known and known.after_ms < spat_ms <= known.until_ms:
-        return known
     movement = decode_part(_MOVEMENT, content, "an item of states")
-    problems: set[str] = set()
-    instants_ms = [spat_ms]
-    events = [
-        _EventOut(
-            constant(event.event_state),
-            _timing(event.timing, spat_ms, instants_ms, problems),
-            [_speed(speed) for speed in event.speeds] if event.speeds else None,
-        )
-        for event in movement.events
-    ]
-    text = Raw(encode(_MovementOut(movement.signal_group, events, movement.movement_name)))
-    converted = Converted(text, frozenset(problems), max(instants_ms) - HOUR_MS // 2, min(instants_ms) + HOUR_MS // 2)
-    return _movements.keep(content, converted, len(text))
+    converted = _nothing_yet(spat_ms)
+    events = []
+    for event in movement.events:
+        timing, timing_out = event.timing, None
+        if timing:
+            start, latest, following = timing.start_time, timing.max_end_time, timing.next_time
+            problems = _timing_problems(start is None, latest is None, following is None)
+            timing_out = _TimingOut(
+                None if start is None else _instant(start, spat_ms, converted),
+                _instant(timing.min_end_time, spat_ms, converted),
+                None if latest is None else _instant(latest, spat_ms, converted),
+                None if timing.likely_time is None else _instant(timing.likely_time, spat_ms, converted),
+                None if following is None else _instant(following, spat_ms, converted),
+                timing.confidence,
+            )
+        else:
+            problems = _NO_TIMING
+        converted.problems = _union(converted.problems, problems)
+        speeds = [_speed(speed) for speed in event.speeds] if event.speeds else None
+        events.append(_EventOut(constant(event.event_state), timing_out, speeds))
+    converted.json = Raw(encode(_MovementOut(movement.signal_group, events, movement.movement_name)))
+    return _movements.keep(content, converted, len(converted.json))
 
 
-def _timing(timing: _Timing | None, spat_ms: int, instants_ms: list[int], problems: set[str]) -> _TimingOut | None:
-    """Adds each known instant to `instants_ms`, and what CTI 4501 misses to `problems`."""
-    if timing is None:
-        problems.add(_NO_TIMING)
-        return None
+def _instant(mark: int, spat_ms: int, converted: Converted) -> str:
+    """Also narrows the span of `converted` to where the mark means this instant."""
+    time_ms = mark_time_ms(mark, spat_ms)
+    if mark < NO_TIME_MARK:
+        if time_ms - _HALF_HOUR_MS > converted.after_ms:
+            converted.after_ms = time_ms - _HALF_HOUR_MS
+        elif time_ms + _HALF_HOUR_MS < converted.until_ms:
+            converted.until_ms = time_ms + _HALF_HOUR_MS
+    return format_instant(time_ms)
 
-    def instant(mark: int | None, problem_if_absent: str | None = None) -> str | None:
-        if mark is None:
-            if problem_if_absent:
-                problems.add(problem_if_absent)
-            return None
-        time_ms = mark_time_ms(mark, spat_ms)
-        if mark < NO_TIME_MARK:
-            instants_ms.append(time_ms)
-        return format_instant(time_ms)
 
-    return _TimingOut(
-        instant(timing.start_time, _NO_START_TIME),
-        instant(timing.min_end_time),
-        instant(timing.max_end_time, _NO_MAX_END_TIME),
-        instant(timing.likely_time),
-        instant(timing.next_time, _NO_NEXT_TIME),
-        timing.confidence,
-    )
+@cache
+def _timing_problems(*absent: bool) -> frozenset[str]:
+    members = compress(("startTime", "maxEndTime", "nextTime"), absent)
+    return frozenset(missing(f"state-time-speed 'timing.{member}' DE_TimeMark") for member in members)
+
+
+@cache
+def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    """There are only four problems, so all movements share a few sets."""
+    return first | second
 
 
 def _speed(advice: _AdvisorySpeed) -> dict[str, Any]:

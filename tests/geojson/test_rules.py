@@ -182,3 +182,19 @@ def test_an_unknown_geometry_mode_is_refused(monkeypatch):
     monkeypatch.setenv("GEOMETRY_OUTPUT_MODE", "KML")
     with pytest.raises(UserError, match="GEOMETRY_OUTPUT_MODE"):
         geojson.parts()
+
+
+def test_a_cached_movement_keeps_its_own_hour_and_problems_in_another_list():
+    message, spat = editable("spat-no-minute-across-minute")
+    state = spat["intersections"][0]
+    del state["timeStamp"]
+    state["states"] = [
+        {"signalGroup": 1, "state-time-speed": [{"eventState": "dark", "timing": {"minEndTime": 0}}]},
+        {"signalGroup": 2, "state-time-speed": [{"eventState": "dark"}]},
+    ]
+    for received, group, hour in [("17:29", 2, 17), ("17:29", 3, 17), ("17:31", 3, 18)]:
+        message["metadata"]["odeReceivedAt"] = f"2024-06-12T{received}:00Z"
+        state["states"][1]["signalGroup"] = group
+        processed = converted(message)
+        assert processed["states"][0]["stateTimeSpeed"][0]["timing"] == {"minEndTime": f"2024-06-12T{hour}:00:00Z"}
+        assert sum("state-time-speed" in text for text in messages_of(processed)) == 4
