@@ -1,9 +1,9 @@
 """The whole flow. The Faust agents, the topics, the diagram and `ode analyze` all come from it."""
 
-from ode.agents import geojson, ingest, ledger, privacy, signals, vehicles
+from ode.agents import geojson, ingest, ledger, privacy, signals, tim, vehicles
 from ode.flow.graph import Flow
 
-_SUBJECTS = (geojson, ingest, ledger, privacy, signals, vehicles)
+_SUBJECTS = (geojson, ingest, ledger, privacy, signals, tim, vehicles)
 
 
 def build_flow() -> Flow:

@@ -36,7 +36,7 @@ _ACTIVE, _CREATE_AND_GO, _DESTROY = 1, 4, 6
 
 class SimulatedRsu(AbstractMibInstrumController):  # type: ignore[misc]
     def __init__(self, username: str, password: str, size: int = 100) -> None:
-        self._username = username
+        self._username = username.encode()
         self._password = password
         self._size = size
         self.rows: dict[tuple[_Layout, int], dict[int, Any]] = {}

@@ -1,0 +1,1 @@
+"""Where a TIM leaves the platform: the clients of RSUs, the signer and the SDX, and delivery through them."""

@@ -1,0 +1,140 @@
+"""SNMPv3 GET and SET with authPriv: HMAC-SHA-1-96 and AES-128, both keyed by the one password.
+
+Everything here runs on the SNMP thread of `ode.outbound.rsu`, which also imports it.
+"""
+
+import asyncio
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyasn1.error import PyAsn1Error
+from pyasn1.type import univ
+from pysnmp.error import PySnmpError
+from pysnmp.hlapi.v3arch import asyncio as hlapi
+from pysnmp.proto import errind
+
+from ode.outbound.errors import DeliveryError, NoAnswerError, RowError, UnavailableError
+from ode.outbound.peer import Peer
+from ode.tim.credentials import Login
+from ode.tim.rows import Value
+
+_KEPT_ENGINES = 64
+_BAD_LOGIN = {
+    errind.WrongDigest: "the RSU refused the password",
+    errind.AuthenticationFailure: "the RSU refused the password",
+    errind.DecryptionError: "the RSU could not decrypt the request: its privacy password or cipher differs",
+    errind.UnknownUserName: "the RSU does not know the user name",
+    errind.UnsupportedSecurityLevel: "the RSU does not allow this user authPriv",
+}
+_NO_ROOM = "the table is full, or has no such row"
+_MEANINGS = {
+    "genErr": "the row may already be in use",
+    "wrongValue": "a value is out of range, or the RSU uses the other MIB",
+    "noCreation": f"{_NO_ROOM}, or the RSU uses the other MIB",
+    "inconsistentValue": "the row is already in use (POST), or does not exist (PUT, DELETE)",
+    "resourceUnavailable": _NO_ROOM,
+    "notWritable": "the user may not write there, or the RSU uses the other MIB",
+}
+
+
+@dataclass(eq=False)
+class _Engine:
+    """There is one for each login, as an engine mixes up the keys of two users with the same name."""
+
+    pysnmp: Any = field(default_factory=hlapi.SnmpEngine)
+    calls: int = 0
+    discovered: set[tuple[str, int]] = field(default_factory=set)
+    is_stale: bool = False
+    """It may remember an identity or a clock that an RSU no longer has."""
+
+
+_engines: dict[Login, _Engine] = {}
+
+
+@contextmanager
+def _borrow_engine(login: Login) -> Iterator[_Engine]:
+    engine = _engines[login] = _engines.get(login) or _Engine()
+    engine.calls += 1
+    try:
+        yield engine
+    finally:
+        engine.calls -= 1
+        if _engines.get(login) is engine and (engine.is_stale or (not engine.calls and len(_engines) > _KEPT_ENGINES)):
+            del _engines[login]
+        if _engines.get(login) is not engine and not engine.calls:
+            engine.pysnmp.close_dispatcher()
+
+
+async def get(peer: Peer, oids: Sequence[str]) -> list[Value | None]:
+    """None for each that the RSU does not have."""
+    bindings = await _exchange(hlapi.get_cmd, peer, dict.fromkeys(oids, univ.Null("")))
+    values = {str(oid): _plain(value) for oid, value in bindings}
+    return [values.get(oid) for oid in oids]
+
+
+async def put(peer: Peer, values: Mapping[str, Value]) -> None:
+    typed = {
+        oid: hlapi.Integer32(value) if isinstance(value, int) else hlapi.OctetString(value)
+        for oid, value in values.items()
+    }
+    await _exchange(hlapi.set_cmd, peer, typed)
+
+
+def _plain(value: Any) -> Value | None:
+    # noSuchInstance and its kin are Nulls, and to pyasn1 a Null is an OctetString.
+    if isinstance(value, univ.OctetString) and not isinstance(value, univ.Null):
+        return bytes(value)
+    return int(value) if isinstance(value, univ.Integer) else None
+
+
+async def _exchange(command: Any, peer: Peer, values: Mapping[str, Any]) -> Any:
+    # The tries are ours, because pysnmp's own would go on after this call is cancelled.
+    for _ in range(1 + peer.retries):
+        try:
+            problem, status, answer = await _try_once(command, peer, values)
+        except (PySnmpError, PyAsn1Error) as error:
+            # Its text can quote the keys.
+            raise UnavailableError(f"SNMP failed ({type(error).__name__})") from None
+        if not isinstance(problem, errind.RequestTimedOut):
+            break
+    else:
+        raise NoAnswerError("no response from the RSU")
+    if reason := _BAD_LOGIN.get(type(problem)):
+        raise DeliveryError(reason)
+    if problem:
+        raise UnavailableError(f"SNMP failed: {problem}")
+    if status:
+        name = status.prettyPrint()
+        raise RowError(f"Error code {int(status)}: {name}" + (f": {_MEANINGS[name]}" if name in _MEANINGS else ""))
+    return answer
+
+
+async def _try_once(command: Any, peer: Peer, values: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+    name, key = peer.login.username.encode(), peer.login.password.encode()
+    user = hlapi.UsmUserData(name, key, key, hlapi.USM_AUTH_HMAC96_SHA, hlapi.USM_PRIV_CFB128_AES)
+    target = await _target(peer)
+    bindings = [hlapi.ObjectType(hlapi.ObjectIdentity(oid), value) for oid, value in values.items()]
+    with _borrow_engine(peer.login) as engine:
+        problem, status, _, answer = await command(
+            engine.pysnmp, user, target, hlapi.ContextData(), *bindings, lookupMib=False
+        )
+        agent = (peer.address, peer.port)
+        # An RSU that has been swapped ignores what is addressed to its predecessor.
+        if problem and (agent in engine.discovered or isinstance(problem, errind.NotInTimeWindow)):
+            engine.is_stale = True
+        if not isinstance(problem, errind.RequestTimedOut):
+            engine.discovered.add(agent)
+    return problem, status, answer
+
+
+async def _target(peer: Peer) -> Any:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(peer.address, peer.port, type=socket.SOCK_DGRAM)
+    except OSError:
+        raise UnavailableError(f"the name {peer.address} does not resolve") from None
+    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    kind = hlapi.UdpTransportTarget if family == socket.AF_INET else hlapi.Udp6TransportTarget
+    return await kind.create(address[:2], timeout=peer.timeout_ms / 1000, retries=0)
