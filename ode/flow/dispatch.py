@@ -7,7 +7,7 @@ from ode.flow.graph import Flow
 from ode.flow.ledger import Account, Ledger
 from ode.flow.records import Reason, Record, Reject
 from ode.flow.steps import Transform
-from ode.flow.topics import INGRESS_REJECTS, rejects_of
+from ode.flow.topics import INGRESS_REJECTS, OUTPUT_REJECTS, rejects_of
 
 MAX_VALUE_BYTES = 900_000
 """Under the megabyte that Kafka's consumers and brokers take by default."""
@@ -29,21 +29,24 @@ class Dispatcher:
         elif account := ledger.receive(record):
             # A step that writes nothing only counts records whose outcome was settled at the edge.
             if record.topic == INGRESS_REJECTS:
-                account.reject(record.reject.reason if record.reject else Reason.MALFORMED_RECORD)
+                reason = record.reject.reason if record.reject else Reason.MALFORMED_RECORD
+                count(f"rejected_{reason.name.lower()}")
+                account.reject(reason)
             else:
                 account.publish(self._flow.published[record.topic])
 
     def send(self, record: Record) -> None:
         """Write what a stage, a service or a web view made."""
         if len(record.value or b"") > MAX_VALUE_BYTES:
-            self.reject(record, _too_large(record))
+            self.reject(record, _too_large(record), OUTPUT_REJECTS)
         else:
             self._write(record, None, None)
 
-    def reject(self, record: Record, reject: Reject) -> None:
+    def reject(self, record: Record, reject: Reject, topic: str | None = None) -> None:
         count(f"rejected_{reject.reason.name.lower()}")
         value = record.value and record.value[:MAX_VALUE_BYTES]
-        self._sink(Record(rejects_of(record.topic), value, record.key, record.route, None, record.trace, reject))
+        topic = topic or rejects_of(record.topic)
+        self._sink(Record(topic, value, record.key, record.route, None, record.trace, reject))
 
     def _run(
         self, step: Transform, record: Record, entered: Record | None = None, account: Account | None = None

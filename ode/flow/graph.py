@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from typing import TypeVar, cast
 
 from ode.flow.steps import Intake, Part, Service, Stage, Step, Transform, V, View
+from ode.flow.topics import rejects_of
 
 R = TypeVar("R")
 
@@ -31,6 +32,7 @@ class Flow:
         self.stages = [stages[name] for name in TopologicalSorter(self.earlier_stages).static_order()]
         intakes: list[Intake] = [step for stage in self.stages for step in stage.steps]
         self.steps: list[Step] = [*self.transforms, *intakes, *self.services]
+        self.readers_of = _by_topic((step.reads, step) for step in self.steps)
 
         self.awaited = {topic for stage in self.stages for topic in inputs_of(stage)}
         """The topics that a stage must have read far enough before it goes on."""
@@ -51,8 +53,13 @@ class Flow:
         }
         return reached if following <= reached else self.reach(reached | following)
 
-    def topics(self) -> set[str]:
-        return {topic for step in self.steps for topic in (*step.reads, *step.writes)} | self.views_of.keys()
+    def reject_topics(self) -> set[str]:
+        return {
+            rejects_of(topic)
+            for step in self.steps
+            if step.writes or step not in self.transforms
+            for topic in step.reads
+        }
 
     def _feeds(self, earlier: Stage, later: Stage) -> bool:
         written = self.reach(topic for step in earlier.steps for topic in step.writes)

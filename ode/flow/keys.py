@@ -18,11 +18,11 @@ def same_region(first: int | None, second: int | None) -> bool:
     return first is None or second is None or first <= 0 or second <= 0 or first == second
 
 
-def partition_of(route: int | str, partitions: int) -> int:
+def partition_of(route: int | str | None, partitions: int) -> int:
     """An intersection id picks its partition with no hash. A sender is hashed as Kafka hashes a key."""
-    if isinstance(route, int):
-        return max(route, 0) % partitions
-    return _hash(route) % partitions
+    if isinstance(route, str):
+        return _hash(route) % partitions
+    return route % partitions if route and route > 0 else 0
 
 
 @lru_cache(maxsize=16_384)

@@ -17,6 +17,8 @@ KEPT_MS = 7 * 24 * 3_600_000
 _MAX_SOURCES = 64
 _MAX_SENDER_LENGTH = 255
 
+Statement = dict[str, Any]
+
 
 class Account(msgspec.Struct):
     received: int = 0
@@ -39,6 +41,8 @@ class Ledger:
     def __init__(self) -> None:
         self.accounts: dict[str, Account] = {}
         self.changed: set[str] = set()
+        self.now_ms = 0
+        """A worker keeps this at the wall clock, so that a replay's accounts are not taken for stale ones."""
 
     def receive(self, record: Record) -> Account | None:
         """Count a record in. Returns the account to note its outcome in, or None if it was counted before."""
@@ -59,34 +63,59 @@ class Ledger:
             del account.counted[next(iter(account.counted))]
 
         account.received += 1
-        account.last_received_ms = record.trace.stamp_us // 1000
+        account.last_received_ms = self.now_ms or record.trace.stamp_us // 1000
         self.changed.add(sender)
         return account
 
-
-def statement(accounts: Iterable[tuple[str, Account]]) -> dict[str, Any]:
-    """The totals, and each sender's share. A sender may come more than once, from several partitions."""
-    total: list[Account] = []
-    by_sender: dict[str, list[Account]] = {}
-    for sender, account in accounts:
-        total.append(account)
-        by_sender.setdefault(sender, []).append(account)
-    return {**_sum(total), "senders": {sender: _sum(by_sender[sender]) for sender in sorted(by_sender)}}
+    def expire(self) -> None:
+        for sender, account in list(self.accounts.items()):
+            if account.last_received_ms < self.now_ms - KEPT_MS:
+                del self.accounts[sender]
+                self.changed.add(sender)
 
 
-def _sum(accounts: list[Account]) -> dict[str, Any]:
+def statement(accounts: Iterable[tuple[str, Account]]) -> Statement:
+    """The totals, and each sender's share under `senders`."""
+    lines = [
+        (sender, _line(account.received, account.published, account.rejected, account.last_received_ms))
+        for sender, account in accounts
+    ]
+    return _by_sender(lines)
+
+
+def merge_statements(statements: Iterable[Statement]) -> Statement:
+    return _by_sender([line for each in statements for line in each["senders"].items()])
+
+
+def _by_sender(lines: list[tuple[str, Statement]]) -> Statement:
+    """A sender may come more than once, from several partitions."""
+    by_sender: dict[str, list[Statement]] = {}
+    for sender, line in lines:
+        by_sender.setdefault(sender, []).append(line)
+    senders = {sender: _sum(by_sender[sender]) for sender in sorted(by_sender)}
+    return _sum(list(senders.values())) | {"senders": senders}
+
+
+def _sum(lines: list[Statement]) -> Statement:
+    if len(lines) == 1:
+        return lines[0]
     published: Counter[str] = Counter()
     rejected: Counter[str] = Counter()
-    for account in accounts:
-        published.update(account.published)
-        rejected.update(account.rejected)
+    for line in lines:
+        published.update(line["messages"])
+        rejected.update(line["reasons"])
+    last_ms = max((line["lastReceivedAt"] for line in lines), default=0)
+    return _line(sum(line["received"] for line in lines), published, rejected, last_ms)
+
+
+def _line(received: int, published: dict[str, int], rejected: dict[str, int], last_received_ms: int) -> Statement:
     return {
-        "received": sum(account.received for account in accounts),
-        "published": published.total(),
-        "rejected": rejected.total(),
+        "received": received,
+        "published": sum(published.values()),
+        "rejected": sum(rejected.values()),
         "messages": dict(published),
         "reasons": dict(rejected),
-        "lastReceivedAt": max((account.last_received_ms for account in accounts), default=0),
+        "lastReceivedAt": last_received_ms,
     }
 
 

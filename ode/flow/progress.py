@@ -73,15 +73,15 @@ class Promises:
     """The earlier hops' frontiers. Each holds for a stage once that stage has read as far as they had written."""
 
     def __init__(self) -> None:
-        self._open: deque[tuple[Frontiers, Offsets]] = deque()
+        self._open: deque[tuple[Frontiers, Offsets, int]] = deque()
         self._kept: Frontiers = {}
 
-    def add(self, frontiers: Frontiers, ends: Offsets) -> None:
+    def add(self, frontiers: Frontiers, ends: Offsets, now_ms: int) -> None:
         if len(self._open) >= _MAX_PROMISES:
             self._open.pop()
-        self._open.append((frontiers, ends))
+        self._open.append((frontiers, ends, now_ms))
 
     def kept(self, reached: Reached) -> Frontiers:
-        while self._open and all(reached(*end) for end in self._open[0][1]):
+        while self._open and reached(*self._open[0][1:]):
             self._kept = self._open.popleft()[0]
         return self._kept

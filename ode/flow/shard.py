@@ -50,7 +50,7 @@ class Slot(msgspec.Struct):
     cause: str = ""
     outputs: int = 0
     """Since the item `cause`. The two make each output's identity, which a repeat after a crash then shares."""
-    done_us: int = 0
+    done_us: int = -NEVER
     """Set on recovery from a checkpoint that was cut short: this key has already had the items up to here."""
 
 

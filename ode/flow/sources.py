@@ -1,6 +1,7 @@
 """How far each sidecar and each replay has got, from the marks that they write twice a second."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -21,7 +22,8 @@ _MAX_FINISHED = 64
 
 Offsets = list[tuple[str, int, int]]
 """Topic, partition, and the offset after the last record written there."""
-Reached = Callable[[str, int, int], bool]
+Reached = Callable[[Offsets, int], bool]
+"""Whether a reader has got to these offsets, which were known to be written by the time given."""
 
 
 class SourceMark(msgspec.Struct, omit_defaults=True):
@@ -61,7 +63,7 @@ class Source:
 
     def read_up_to(self, reached: Reached) -> int:
         """How many of its marks have had all their records read."""
-        return bisect_left(self.marks, True, key=lambda mark: not all(reached(*end) for end in mark.offsets))
+        return bisect_left(self.marks, True, key=lambda mark: not reached(mark.offsets, self.heard_ms + WAIT_MS))
 
     def frontier(self, reached: Reached) -> int:
         read = self.read_up_to(reached)
@@ -127,6 +129,10 @@ class Sources:
 
     def recordings(self) -> Iterator[Source]:
         return (source for source in self.by_name.values() if source.latest.timeline != LIVE)
+
+    def dropped(self) -> dict[str, int]:
+        """By cause, for the sidecars that are running or stopped recently."""
+        return dict(sum((Counter(sidecar.latest.dropped) for sidecar in self.sidecars()), Counter[str]()))
 
     def blind(self, name: str, begin_ms: int, end_ms: int) -> bool:
         """Whether the sidecar that last heard a key, or else the one that took over from it, missed part of a span."""

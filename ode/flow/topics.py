@@ -45,3 +45,4 @@ def rejects_of(topic: str) -> str:
 INGRESS_REJECTS = declare(
     rejects_of("OdeIngress"), Keeps.EVENTS, "Datagrams, lines and log records in which no message was found"
 )
+OUTPUT_REJECTS = declare(rejects_of("OdeOutput"), Keeps.EVENTS, "The start of each output too large for its own topic")

@@ -1,0 +1,50 @@
+"""The Faust app: `faust -A ode.app worker`."""
+
+from functools import partial
+
+from yarl import URL
+
+from ode.agents.flow import build_flow
+from ode.agents.wiring import add_agent
+from ode.errors import UserError
+from ode.runtime.health import watch_health
+from ode.runtime.importer import watch_uploads
+from ode.runtime.node import Node
+from ode.runtime.overrides.app import App
+from ode.settings.http import HttpSettings
+from ode.settings.kafka import KafkaSettings
+from ode.settings.topics import TopicSettings
+from ode.tables.catalog import Tables
+from ode.web import access, routes
+
+
+def create_app() -> App:
+    flow, naming, http = build_flow(), TopicSettings.load(), HttpSettings.load()
+    app = App(
+        naming.group,
+        broker=[f"kafka://{server}" for server in KafkaSettings.load().servers],
+        store="memory://",
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        worker_redirect_stdouts=False,
+        web_bind=http.ode_http_host,
+        web_host=http.advertised_host,
+        web_port=http.ode_http_port,
+        canonical_url=URL.build(scheme="http", host=http.advertised_host, port=http.ode_http_port),
+        web_application_options={"middlewares": [access.guard(http)]},
+    )
+    app.node = Node(flow, Tables(app, flow))
+    for step in flow.steps:
+        add_agent(app, step, naming.on_broker, app.node.take)
+    routes.register(app, app.node)
+    # Read at start, because `faust worker` has options of its own for these.
+    app.checks.append(lambda: access.check_listener(app.conf.web_bind, app.conf.web_port, http))
+    app.duties += [partial(watch_health, app), watch_uploads]
+    return app
+
+
+try:
+    app = create_app()
+except UserError as error:
+    raise SystemExit(f"Error: {error}") from None

@@ -1,0 +1,46 @@
+"""A record's trace and reject, to and from its Kafka headers."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ode.flow.records import Reason, Reject, Trace, Trait
+
+Header = tuple[str, bytes]
+
+IDENTITY = "ode-id"
+SEAL = "ode-seal"
+REASON = "failure-category"
+DETAIL = "failure-detail"
+_TRACE = "ode-trace"
+_MAX_DETAIL = 2000
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(tuple[str, int, int, str, int | None]).decode
+_TRAITS = [Trait(bits) for bits in range(8)]
+
+
+def trace_headers(trace: Trace) -> tuple[Header, Header]:
+    return (IDENTITY, trace.id.encode()), (_TRACE, _encode(trace[1:]))
+
+
+def reject_headers(reject: Reject) -> list[Header]:
+    return [(REASON, reject.reason.encode()), (DETAIL, reject.detail[:_MAX_DETAIL].encode(errors="replace"))]
+
+
+def read_trace(headers: Sequence[Header], seal: Header) -> Trace | None:
+    """None for an outside producer's record, even one that carries headers copied from ours."""
+    if len(headers) < 3 or headers[2] != seal:
+        return None
+    try:
+        timeline, stamp_us, traits, sender, clock_ms = _decode(headers[1][1])
+        return Trace(headers[0][1].decode(), timeline, stamp_us, _TRAITS[traits], sender, clock_ms)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+
+
+def read_reject(headers: Sequence[Header]) -> Reject | None:
+    found = {name: (value or b"").decode(errors="replace") for name, value in headers}
+    if found.get(REASON) not in list(Reason):
+        return None
+    return Reject(Reason(found[REASON]), found.get(DETAIL, ""))

@@ -1,0 +1,76 @@
+"""Whether a record sent now would be processed, and if not, why."""
+
+import asyncio
+import faulthandler
+import socket
+import sys
+from dataclasses import dataclass
+
+import faust
+import orjson
+
+from ode.flow.records import Record
+from ode.monitor.topics import APP_HEALTH_NOTIFICATIONS
+from ode.runtime.clock import now_ms
+from ode.runtime.node import Node
+
+STALE_S = 10
+_BLOCKED_S = 120
+
+
+@dataclass(frozen=True)
+class Health:
+    state: str
+    detail: str
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "RUNNING"
+
+
+def health_of(app: faust.App, node: Node) -> Health:
+    now = now_ms()
+    if app.should_stop:
+        return Health("PENDING_SHUTDOWN", "The worker is saving its state and stopping.")
+    if node.writer.stalled_s() > STALE_S or 0 < node.views.caught_up_ms() < now - STALE_S * 1000:
+        return Health("ERROR", "Kafka is not answering.")
+    if app.unassigned and not app.rebalancing:
+        return Health("RUNNING", "Standing by: there are more workers than partitions.")
+    if node.tenure is None:
+        return Health("REBALANCING", "The worker is joining its group and recovering its tables.")
+    if now - node.tenure.turned_ms > STALE_S * 1000:
+        return Health("ERROR", f"An agent has not finished its batch in {STALE_S} s.")
+    return Health("RUNNING", "Records are being processed.")
+
+
+async def watch_health(app: faust.App, node: Node) -> None:
+    """Reports each change, and ends a process whose loop is blocked, with the stack that shows where."""
+    host = f"{socket.gethostname()}:{app.conf.web_port}"
+    state = "CREATED"
+    try:
+        while True:
+            faulthandler.dump_traceback_later(_BLOCKED_S, exit=True, file=sys.__stderr__ or 2)
+            if (health := health_of(app, node)).state != state:
+                node.dispatcher.send(_notification(host, state, health))
+                state = health.state
+            await asyncio.sleep(0.5)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _notification(host: str, before: str, health: Health) -> Record:
+    event_type, now = "KafkaStreamsStateChangeEvent", now_ms()
+    key = f"{event_type}_{host}_ode"
+    change = {"appId": host, "topology": "ode", "oldState": before, "newState": health.state}
+    nowhere = {"intersectionID": -1, "roadRegulatorID": -1}
+    value = {
+        "key": key,
+        "uniqueId": key,
+        "notificationGeneratedAt": now,
+        "notificationType": "AppHealthNotification",
+        "notificationHeading": f"Worker {health.state}",
+        "notificationText": health.detail,
+        **nowhere,
+        "stateChange": {"eventGeneratedAt": now, "eventType": event_type, **nowhere, **change},
+    }
+    return Record(APP_HEALTH_NOTIFICATIONS, orjson.dumps(value), key.encode(), key)

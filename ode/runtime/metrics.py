@@ -1,0 +1,72 @@
+"""This worker's Prometheus metrics. The first two have upstream's names and labels."""
+
+import os
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import ip_address
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ode.flow.counts import COUNTS
+from ode.flow.gate import UNKNOWN
+from ode.runtime.clock import now_ms
+from ode.runtime.node import Node
+from ode.runtime.publisher import EDGE_TOPICS
+
+_REJECTED = "rejected_"
+
+
+class Metrics(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def collect(self) -> Iterator[Metric]:
+        node, host = self._node, os.environ.get("HOSTNAME") or socket.gethostname()
+        name = {topic: placed.name for topic, placed in node.cluster.topics.items()}
+        # The sidecar has no HTTP port, so what it produced is counted here, as it is read.
+        produced = dict(node.writer.written) | {topic: node.entered[topic] for topic in EDGE_TOPICS}
+        yield _counter(
+            "kafka_produced_messages", "Records written", ["topic", "host"],
+            {(name[topic], host): total for topic, total in produced.items()},
+        )  # fmt: skip
+        yield _counter(
+            "kafka_produced_rsu_messages", "Messages on the raw and JSON topics, by RSU", ["topic", "rsu_ip", "host"],
+            {(name[topic], sender, host): total for (topic, sender), total in node.by_sender.items() if _is_address(sender)},
+        )  # fmt: skip
+        rejects = {what: total for what, total in COUNTS.items() if what.startswith(_REJECTED)}
+        yield _counter(
+            "ode_rejected_records", "Records put on a dlq. topic", ["reason"],
+            {(what.removeprefix(_REJECTED).replace("_", "-"),): total for what, total in rejects.items()},
+        )  # fmt: skip
+        yield _counter(
+            "ode_occurrences", "Repeats dropped, limits met, BSMs filtered and the like", ["what"],
+            {(what,): total for what, total in COUNTS.items() if what not in rejects},
+        )  # fmt: skip
+        yield _counter(
+            "ode_sidecar_dropped_datagrams", "Dropped by all sidecars: each worker gives the same totals", ["cause"],
+            {(cause,): total for cause, total in node.views.sources.dropped().items()},
+        )  # fmt: skip
+
+        lag = GaugeMetricFamily("ode_lag_records", "Records not yet read on this worker's partitions", labels=["topic"])
+        for topic, records in node.lags().items():
+            lag.add_metric([name[topic]], records)
+        yield lag
+        if node.tenure and node.tenure.done_us > UNKNOWN:
+            behind_s = now_ms() / 1000 - node.tenure.done_us / 1e6
+            yield GaugeMetricFamily("ode_monitor_lag_seconds", "How far the monitor's last stage is behind", behind_s)
+
+
+def _counter(name: str, meaning: str, labels: list[str], totals: Mapping[Iterable[str], int]) -> Metric:
+    family = CounterMetricFamily(name, meaning, labels=labels)
+    for values, total in totals.items():
+        family.add_metric(list(values), total)
+    return family
+
+
+def _is_address(sender: str) -> bool:
+    try:
+        ip_address(sender)
+    except ValueError:
+        return False
+    return True

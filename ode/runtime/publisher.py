@@ -1,0 +1,62 @@
+"""Where messages enter Kafka: each gets its identity and stamp, and the source says how far it has got."""
+
+import secrets
+from collections.abc import Iterable
+
+import msgspec
+
+from ode.flow.records import LIVE, Arrival, Record
+from ode.flow.sources import SOURCES, SourceMark
+from ode.flow.stamps import Stamper
+from ode.flow.topics import INGRESS_REJECTS
+from ode.ingest.topics import DRIVER_ALERT, RAW_TOPICS
+from ode.runtime.clock import now_ms
+from ode.runtime.writer import Writer
+
+EDGE_TOPICS = (*RAW_TOPICS, DRIVER_ALERT, INGRESS_REJECTS)
+"""What a publisher writes. No step has seen these records yet."""
+MARK_INTERVAL_MS = 500
+MARK_EVERY = 2000
+"""Records, at most, between two marks, so that workers can take a backlog in small steps."""
+
+
+def source_name(prefix: str) -> str:
+    return prefix + secrets.token_hex(6)
+
+
+class Publisher:
+    def __init__(self, writer: Writer, prefix: str, *, recording: bool = False) -> None:
+        source = source_name(prefix)
+        self._writer = writer
+        self._stamper = Stamper(source, source if recording else LIVE)
+        self._since_us: int | None = None
+
+    def add(self, arrival: Arrival) -> None:
+        """For a source that writes marks: the arrival's own time is its stamp."""
+        self._writer.write(self._stamper.stamp(arrival, arrival.time_ms))
+
+    async def publish(self, arrivals: Iterable[Arrival]) -> None:
+        """For one that does not: they count as coming in now. Returns once Kafka has them."""
+        for arrival in arrivals:
+            self._writer.write(self._stamper.stamp(arrival, now_ms()))
+        await self._writer.flush()
+
+    async def mark(
+        self,
+        time_ms: int = 0,
+        *,
+        ended: bool = False,
+        lost: Iterable[tuple[int, int]] = (),
+        dropped: dict[str, int] | None = None,
+    ) -> None:
+        """Promise that nothing earlier than `time_ms`, or than what was added, is still to come."""
+        stamper = self._stamper
+        stamp_us = stamper.last_us = max(stamper.last_us, time_ms * 1000 - 1)
+        self._since_us = stamp_us if self._since_us is None else self._since_us
+        await self._writer.flush()
+        offsets = [(*place, end) for place, end in self._writer.ends.items() if place[0] != SOURCES]
+        mark = SourceMark(
+            stamper.source, stamper.timeline, self._since_us, stamp_us, offsets, ended, list(lost), dropped or {}
+        )
+        self._writer.write(Record(SOURCES, msgspec.json.encode(mark), route=stamper.source))
+        await self._writer.flush()

@@ -1,0 +1,57 @@
+"""Puts a recording on the raw topics as a timeline of its own, so that it cannot disturb live intersections."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ode.flow.records import Arrival
+from ode.flow.sources import SOURCES
+from ode.runtime.cluster import open_cluster
+from ode.runtime.fatal import vital
+from ode.runtime.publisher import EDGE_TOPICS, MARK_EVERY, MARK_INTERVAL_MS, Publisher
+from ode.runtime.writer import Writer
+
+
+async def replay(arrivals: Iterable[Arrival], speed: float, stop: asyncio.Event) -> Counter[str]:
+    """`speed` may be infinite. Returns how many records went to each topic."""
+    writer = Writer(await open_cluster([*EDGE_TOPICS, SOURCES]), prompt=EDGE_TOPICS)
+    writing = vital(writer.run())
+    sending = asyncio.create_task(_send(arrivals, speed, Publisher(writer, "replay-", recording=True), stop))
+    stopping = asyncio.create_task(stop.wait())
+    try:
+        await asyncio.wait([sending, stopping], return_when=asyncio.FIRST_COMPLETED)
+        # After a signal, Kafka gets a moment to take the end mark. Without it the workers end the timeline themselves.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(sending, timeout=5)
+    finally:
+        stopping.cancel()
+        writing.cancel()
+        await asyncio.gather(writing, return_exceptions=True)
+    del writer.written[SOURCES]
+    return writer.written
+
+
+async def _send(arrivals: Iterable[Arrival], speed: float, publisher: Publisher, stop: asyncio.Event) -> None:
+    first_ms = None
+    began_s = marked_s = time.monotonic()
+    for number, arrival in enumerate(arrivals):
+        if first_ms is None:
+            first_ms, began_s = arrival.time_ms, time.monotonic()
+            await publisher.mark(first_ms)
+        due_s = began_s + (arrival.time_ms - first_ms) / 1000 / speed
+        while (now_s := time.monotonic()) < due_s and not stop.is_set():
+            if now_s - marked_s >= MARK_INTERVAL_MS / 1000:
+                marked_s = now_s
+                await publisher.mark(first_ms + int((now_s - began_s) * speed * 1000))
+            else:
+                await asyncio.sleep(min(due_s - now_s, MARK_INTERVAL_MS / 1000))
+        if stop.is_set():
+            break
+        publisher.add(arrival)
+        if number % MARK_EVERY == MARK_EVERY - 1 or now_s - marked_s >= MARK_INTERVAL_MS / 1000:
+            marked_s = now_s
+            await publisher.mark()
+    if first_ms is not None:
+        await publisher.mark(ended=True)

@@ -1,0 +1,132 @@
+"""One partition of every topic that we read, with the state that goes with it, for as long as this worker owns it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ode.flow.gate import UNKNOWN, Gate, has_ended
+from ode.flow.progress import ENTRY, PartitionMark
+from ode.flow.records import LIVE, Record, Reject
+from ode.flow.shard import Surroundings
+from ode.flow.steps import Intake, Step, Transform
+from ode.runtime.clock import now_ms
+from ode.runtime.inlet import Inlet
+from ode.runtime.lanes import Lanes
+from ode.runtime.publisher import EDGE_TOPICS
+from ode.runtime.watermarks import Watermarks
+from ode.tables.ledgers import ledger_changes, restore_ledger
+from ode.tables.stages import Changes
+
+if TYPE_CHECKING:
+    from ode.runtime.node import Node
+
+_BATCH_RECORDS = 500
+
+
+@dataclass
+class Batch:
+    """What an agent gets as one Faust event."""
+
+    share: "Share"
+    records: list[Record]
+    unseen: list[Record]
+    """Those that no transform has run on: from a publisher, or from outside."""
+    outside: frozenset[int]
+    """Offsets."""
+
+
+class Share:
+    def __init__(self, node: "Node", partition: int) -> None:
+        flow, tables = node.flow, node.tables
+        self.partition = partition
+        self._node = node
+        self.inlets = {topic: Inlet(topic, node.cluster.topics[topic], partition) for topic in flow.readers_of}
+        self.watermarks = Watermarks(flow, partition, self.inlets, node.views)
+        self.ledger = restore_ledger(tables.ledger, partition)
+
+        surroundings = Surroundings(flow, self._emit, now_ms, node.views.sources.blind)
+        self.gates = {stage.name: Gate(stage, surroundings) for stage in flow.stages}
+        self._read_before = {name: tables.of_stage[name].restore(gate, partition) for name, gate in self.gates.items()}
+        self._gate_of = {step.name: gate for gate in self.gates.values() for step in gate.stage.steps}
+        self.lanes = {step.name: Lanes(step, node, node.dispatcher) for step in flow.services}
+        self.unprocessed: dict[str, int] = {}
+        """For each topic with batches still on their way to the agents, the offset of the first."""
+
+    def batches(self, inlet: Inlet, fetched: list[Any]) -> list[Batch]:
+        flow = self._node.flow
+        self.unprocessed[inlet.topic] = fetched[0].offset
+        batches = []
+        for start in range(0, len(fetched), _BATCH_RECORDS):
+            part = fetched[start : start + _BATCH_RECORDS]
+            records, outside = inlet.records(part, name_senders=inlet.topic in flow.transforms_of)
+            unseen = records if inlet.topic in EDGE_TOPICS else outside
+            if unseen:
+                inlet.unseen_ms = now_ms()
+                self.watermarks.admit(inlet, unseen)
+            if unseen or inlet.topic not in self._node.handled_on_write:
+                batches.append(Batch(self, records, unseen, frozenset(record.offset for record in outside)))
+        return batches
+
+    def run(self, step: Step, batch: Batch) -> None:
+        dispatcher = self._node.dispatcher
+        if isinstance(step, Transform):
+            self.ledger.now_ms = now_ms()
+            for record in batch.unseen:
+                dispatcher.enter(step, record, self.ledger)
+            return
+        for record in batch.records:
+            try:
+                if not isinstance(step, Intake):
+                    self.lanes[step.name].add(record)
+                elif batch.outside and record.offset in batch.outside and self._is_late(step, record):
+                    self._gate_of[step.name].offer_late(step, record)
+                else:
+                    self._gate_of[step.name].offer(step, record)
+            except Reject as reject:
+                dispatcher.reject(record, reject)
+
+    def advance(self) -> PartitionMark:
+        """Let the stages go as far as they may. The mark holds once all that they wrote is in Kafka."""
+        sources, now = self._node.views.sources, now_ms()
+        self.watermarks.advance_entry()
+        frontiers = {ENTRY: self.watermarks.entry}
+        for name, gate in self.gates.items():
+            for timeline, frontier in self.watermarks.frontiers_for(gate.stage, now).items():
+                if timeline == LIVE or timeline in sources.by_name:
+                    gate.release(timeline, frontier)
+            for timeline in gate.timelines() - {LIVE} - sources.by_name.keys():
+                if has_ended(gate.frontiers.get(timeline, UNKNOWN)):
+                    gate.forget(timeline)
+            frontiers[name] = dict.fromkeys(gate.timelines(), UNKNOWN) | gate.frontiers
+        read = {topic: self.inlets[topic].position for topic in self._node.flow.before_stages}
+        return PartitionMark(self.partition, frontiers, [], read)
+
+    def checkpoint(self) -> tuple[Changes, dict[Inlet, int]]:
+        """What to write to the tables, and the offsets that may be committed after that."""
+        tables = self._node.tables
+        read = {topic: self.unprocessed.get(topic, inlet.position) for topic, inlet in self.inlets.items()}
+        self.ledger.now_ms = now_ms()
+        self.ledger.expire()
+        changes = Changes([], ledger_changes(tables.ledger, self.ledger, self.partition), [])
+        for name, gate in self.gates.items():
+            before = self._read_before[name]
+            own = {topic: max(read[topic], before.get(topic, 0)) for step in gate.stage.steps for topic in step.reads}
+            more = tables.of_stage[name].changes(gate, self.partition, own)
+            changes.windows += more.windows
+            changes.states += more.states
+            changes.expired += more.expired
+
+        holders: list[Gate | Lanes] = [*self.gates.values(), *self.lanes.values()]
+        for holder in holders:
+            for topic, offset in holder.first_waiting().items():
+                read[topic] = min(read[topic], offset)
+        return changes, {self.inlets[topic]: offset for topic, offset in read.items() if offset >= 0}
+
+    def _is_late(self, step: Intake, record: Record) -> bool:
+        gate = self._gate_of[step.name]
+        behind = record.trace.stamp_us <= gate.frontiers.get(LIVE, UNKNOWN)
+        return behind and record.offset >= self._read_before[gate.stage.name].get(record.topic, 0)
+
+    def _emit(self, record: Record) -> None:
+        if record.route is None:
+            record.route = self.partition
+        self._node.dispatcher.send(record)

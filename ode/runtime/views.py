@@ -1,0 +1,85 @@
+"""Keeps the views and the marks up to date on every worker, from all partitions and with no consumer group.
+
+Faust's global tables hold updates back in a buffer, and stop during a rebalance.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from aiokafka import AIOKafkaClient
+
+from ode.flow.counts import count
+from ode.flow.graph import Flow
+from ode.flow.progress import PROGRESS, Progress
+from ode.flow.records import Record, Reject
+from ode.flow.sources import SOURCES, Sources
+from ode.runtime.clock import now_ms
+from ode.runtime.cluster import Cluster
+from ode.runtime.fetcher import Fetcher
+from ode.runtime.inlet import Inlet
+
+log = logging.getLogger(__name__)
+
+_WAIT_MS = 250
+_PAUSE_S = 0.05
+
+
+class ViewReader:
+    def __init__(self, flow: Flow, cluster: Cluster) -> None:
+        self.sources = Sources(cluster.settings.kafka_topic_retention_ms)
+        self.progress = Progress(cluster.topics[PROGRESS].partitions)
+        self._cluster = cluster
+        self._readers: dict[str, list[Callable[[Record], None]]] = {
+            SOURCES: [self.sources.apply],
+            PROGRESS: [self.progress.apply],
+            **{topic: [view.apply for view in views] for topic, views in flow.views_of.items()},
+        }
+        self.inlets = {
+            (topic, partition): Inlet(topic, cluster.topics[topic], partition)
+            for topic in self._readers
+            for partition in range(cluster.topics[topic].partitions)
+        }
+        self._waiting = 0
+        self._fetched = asyncio.Condition()
+
+    def caught_up_ms(self) -> int:
+        return min(inlet.caught_up_ms for inlet in self.inlets.values())
+
+    async def refresh(self) -> None:
+        """Return once all that Kafka had acknowledged before the call has been applied."""
+        asked_ms = now_ms()
+        self._waiting += 1
+        try:
+            async with self._fetched:
+                await self._fetched.wait_for(lambda: self.caught_up_ms() > asked_ms)
+        finally:
+            self._waiting -= 1
+
+    async def run(self) -> None:
+        client = AIOKafkaClient(**self._cluster.client_options())
+        fetcher: Fetcher[Inlet] = Fetcher(client)
+        try:
+            await client.bootstrap()
+            await client.set_topics({inlet.name for inlet in self.inlets.values()})
+            while True:
+                fetched = await fetcher.fetch(self.inlets.values(), 5 if self._waiting else _WAIT_MS)
+                for inlet, records in fetched.items():
+                    self._apply(inlet.records(records)[0])
+                async with self._fetched:
+                    self._fetched.notify_all()
+                if fetched and not self._waiting and not any(inlet.lag for inlet in fetched):
+                    await asyncio.sleep(_PAUSE_S)
+        finally:
+            fetcher.close()
+            await client.close()
+
+    def _apply(self, records: list[Record]) -> None:
+        for record in records:
+            for apply in self._readers[record.topic]:
+                try:
+                    apply(record)
+                except Reject as reject:
+                    # Every worker meets it at every start, so it is not copied to a `dlq.` topic each time.
+                    count("view_records_skipped")
+                    log.warning("Skipped offset %d of %s: %s", record.offset, record.topic, reject.reason)

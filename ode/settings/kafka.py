@@ -1,0 +1,76 @@
+"""Where Kafka is, how to log in, and what the topics are called and keep."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
+
+from ode.settings.base import Settings
+
+_Upper = BeforeValidator(str.upper)
+
+
+class KafkaSettings(Settings):
+    ode_kafka_brokers: str = Field("127.0.0.1:9092", pattern=r"^\s*[^\s,/]+:\d{1,5}\s*(,\s*[^\s,/]+:\d{1,5}\s*)*$")
+    """Bootstrap servers, as `host:port` with commas between. When it is unset, `ode up` runs a local broker."""
+    kafka_type: str = ""
+    """`CONFLUENT` logs in with SASL PLAIN over TLS, using the next two."""
+    confluent_key: str | None = None
+    """The API key for `KAFKA_TYPE=CONFLUENT`."""
+    confluent_secret: SecretStr | None = None
+    """Its secret."""
+    kafka_security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _Upper] = "PLAINTEXT"
+    """`PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`."""
+    kafka_sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], _Upper] = "PLAIN"
+    """`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."""
+    kafka_sasl_username: str | None = None
+    """The SASL user."""
+    kafka_sasl_password: SecretStr | None = None
+    """The SASL password."""
+    kafka_ssl_ca_file: FilePath | None = None
+    """PEM certificates to trust in place of the system's."""
+    kafka_ssl_cert_file: FilePath | None = None
+    """A PEM file with our own certificate and its key, for a broker that asks for one."""
+    kafka_compression_type: Annotated[Literal["zstd", "lz4", "snappy", "gzip", "none"], BeforeValidator(str.lower)] = (
+        "zstd"
+    )
+    """For what we write: `zstd`, `lz4`, `snappy`, `gzip` or `none`. All are read."""
+    kafka_topic_partitions: int | None = Field(None, ge=1, le=1024)
+    """Partitions of each new topic, and so the most workers that can share the load. Unset: as many as our
+    existing topics have, or 3."""
+    kafka_topic_replicas: int | None = Field(None, ge=1)
+    """Replicas of each new topic. Unset: one for each broker, up to 3."""
+    kafka_topic_min_insync_replicas: int | None = Field(None, ge=1)
+    """Replicas that must have a record before it counts as written. Unset: a majority."""
+    kafka_topic_retention_ms: int = Field(3_600_000, ge=60_000)
+    """How long a new message topic keeps its records. Events and rejects keep a week."""
+    kafka_topic_retention_bytes: int = Field(2 << 30, ge=1 << 24)
+    """The size cap of each partition of a new message, event or reject topic."""
+
+    @model_validator(mode="after")
+    def _login_is_whole(self) -> Self:
+        if self.protocol.startswith("SASL") and None in self.login:
+            names = (
+                "CONFLUENT_KEY and CONFLUENT_SECRET"
+                if self._confluent
+                else "KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD"
+            )
+            raise ValueError(f"logging in to Kafka needs {names}")
+        return self
+
+    @property
+    def servers(self) -> list[str]:
+        return [server.strip() for server in self.ode_kafka_brokers.split(",")]
+
+    @property
+    def protocol(self) -> str:
+        return "SASL_SSL" if self._confluent else self.kafka_security_protocol
+
+    @property
+    def login(self) -> tuple[str | None, SecretStr | None]:
+        if self._confluent:
+            return self.confluent_key, self.confluent_secret
+        return self.kafka_sasl_username, self.kafka_sasl_password
+
+    @property
+    def _confluent(self) -> bool:
+        return self.kafka_type.upper() == "CONFLUENT"

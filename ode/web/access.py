@@ -1,0 +1,105 @@
+"""Who may use the HTTP port."""
+
+import hmac
+import socket
+from collections.abc import Awaitable, Callable
+from ipaddress import IPv6Address, ip_address
+
+from aiohttp import BasicAuth, web
+from aiohttp.typedefs import Middleware
+from yarl import URL
+
+from ode.errors import UserError
+from ode.settings.http import HttpSettings, is_loopback
+
+_OPEN_PATH = "/health"
+_READS = ("GET", "HEAD")
+
+
+def check_listener(host: str, port: int, settings: HttpSettings) -> None:
+    if not is_loopback(host) and not (settings.ode_http_token or settings.ode_http_allowed_networks):
+        raise UserError(f"HTTP on {host} would be open to anyone: set ODE_HTTP_TOKEN or ODE_HTTP_ALLOWED_NETWORKS")
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise UserError(
+            f"cannot listen for HTTP on {host}:{port} ({cause}): set ODE_HTTP_PORT or ODE_HTTP_HOST"
+        ) from None
+
+
+def guard(settings: HttpSettings) -> Middleware:
+    @web.middleware
+    async def middleware(
+        request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        refusal = _refusal(request, settings)
+        return await handler(request) if refusal is None else refusal
+
+    return middleware
+
+
+def _refusal(request: web.Request, settings: HttpSettings) -> web.Response | None:
+    if request.path == _OPEN_PATH:
+        return None
+    if request.method not in _READS and _from_another_origin(request):
+        return _error(403, "A page from another origin may not write here.")
+    if _has_token(request, settings):
+        return None
+    if not _from_allowed_network(request, settings):
+        if settings.ode_http_token:
+            return _error(401, "Send the token: as a bearer token, or as the password.", 'Basic realm="ODE"')
+        return _error(403, "This address is not in ODE_HTTP_ALLOWED_NETWORKS.")
+    if _by_foreign_name(request, settings):
+        return _error(403, "Use this worker's address, or set ODE_HTTP_ADVERTISED_HOST to the name that you used.")
+    return None
+
+
+def _has_token(request: web.Request, settings: HttpSettings) -> bool:
+    if not settings.ode_http_token:
+        return False
+    header = request.headers.get("Authorization", "")
+    scheme, _, given = header.partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            given = BasicAuth.decode(header, "utf-8").password
+        except ValueError:
+            return False
+    return hmac.compare_digest(given.encode(errors="replace"), settings.ode_http_token.get_secret_value().encode())
+
+
+def _from_allowed_network(request: web.Request, settings: HttpSettings) -> bool:
+    client = ip_address(request.remote or "127.0.0.1")
+    if isinstance(client, IPv6Address):
+        client = client.ipv4_mapped or client
+    # Once a token is set, loopback needs it too: a proxy on this machine would otherwise let everyone in.
+    local = client.is_loopback and not settings.ode_http_token
+    return local or any(client in network for network in settings.ode_http_allowed_networks)
+
+
+def _from_another_origin(request: web.Request) -> bool:
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host
+
+
+def _by_foreign_name(request: web.Request, settings: HttpSettings) -> bool:
+    """Any site can point its own name at our address, and its pages are then of the same origin as ours."""
+    if not request.headers.get("User-Agent", "").startswith("Mozilla/") and "Origin" not in request.headers:
+        return False
+    try:
+        name = URL(f"//{request.host}").host or ""
+    except ValueError:
+        return True
+    try:
+        ip_address(name)
+    except ValueError:
+        return name not in ("localhost", settings.advertised_host.lower())
+    return False
+
+
+def _error(status: int, text: str, challenge: str | None = None) -> web.Response:
+    return web.json_response(
+        {"error": text}, status=status, headers={"WWW-Authenticate": challenge} if challenge else None
+    )
