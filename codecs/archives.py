@@ -40,12 +40,12 @@ class Part:
     """A plain file, the contents of a gzip file, or one entry of a zip."""
 
     entry: str | None
-    _chunks: _Chunks
+    chunks: _Chunks
     damage: Damage | None = None
     """Why unpacking stops early, if it does. The stream from `open` just ends there."""
 
     def open(self) -> io.BufferedReader:
-        return stream_of(self._chunks())
+        return _stream_of(self.chunks())
 
     def locate(self, where: str) -> str:
         return where if self.entry is None else f"{self.entry}, {where}"
@@ -70,16 +70,16 @@ def unpacked(stream: IO[bytes]) -> Iterator[list[Part]]:
         elif head == _ZIP:
             yield _measured(_zip_parts(stream))
         else:
-            yield _measured([Part(None, lambda: _gunzipped(_plain_chunks(stream)))])
+            yield _measured([Part(None, partial(_gzip_chunks, stream))])
 
 
 def peekable(stream: IO[bytes]) -> io.BufferedReader:
     """The same bytes, as they arrive if it is a pipe. The first `peek` shows at least the magic number."""
     read_some = partial(getattr(stream, "read1", stream.read), _CHUNK_BYTES)
-    return stream_of(chain([stream.read(len(_ZIP)) + read_some()], iter(read_some, b"")))
+    return _stream_of(chain([stream.read(len(_ZIP)) + read_some()], iter(read_some, b"")))
 
 
-def stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:
+def _stream_of(chunks: Iterator[bytes]) -> io.BufferedReader:
     return io.BufferedReader(_ChunkStream(chunks), _CHUNK_BYTES)
 
 
@@ -103,13 +103,13 @@ def _measured(parts: list[Part]) -> list[Part]:
     for part in parts:
         start = total
         try:
-            for chunk in part._chunks():
+            for chunk in part.chunks():
                 total += len(chunk)
                 _check_expanded(total)
         except _UNPACK_ERRORS as error:
             problem = "the compressed file is cut off" if isinstance(error, EOFError) else f"cannot unpack: {error}"
             part.damage = Damage(Fault.DAMAGED_FILE, part.locate(f"byte {total - start}"), problem)
-            part._chunks = partial(_until_error, part._chunks)
+            part.chunks = partial(_until_error, part.chunks)
     return parts
 
 
@@ -130,9 +130,10 @@ def _plain_chunks(stream: IO[bytes], start: int = 0) -> Iterator[bytes]:
     yield from iter(partial(stream.read, _CHUNK_BYTES), b"")
 
 
-def _gunzipped(chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _gzip_chunks(stream: IO[bytes]) -> Iterator[bytes]:
+    stream.seek(0)
     # `read` would drop what it had gathered when it met damage; `read1` hands it over first.
-    with gzip.GzipFile(fileobj=stream_of(chunks)) as expanded:
+    with gzip.GzipFile(fileobj=stream, mode="rb") as expanded:
         yield from iter(partial(expanded.read1, _CHUNK_BYTES), b"")
 
 
@@ -168,8 +169,9 @@ def _entry_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
         raise zipfile.BadZipFile("only stored or deflated entries with no password are read")
     with cast(zipfile.ZipExtFile, archive.open(entry)) as contents:
-        chunks = iter(partial(contents.read1, _CHUNK_BYTES), b"")
-        yield from _gunzipped(chunks) if contents.peek(len(_GZIP)).startswith(_GZIP) else chunks
+        if is_packed(contents.peek(len(_ZIP))):
+            raise zipfile.BadZipFile("an archive inside a zip is not read: take it out first")
+        yield from iter(partial(contents.read1, _CHUNK_BYTES), b"")
 
 
 def _salvaged_chunks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -29,6 +29,7 @@ _FORWARDED_PAYLOAD = re.compile(rb"^Payload=[ \t]*((?:[0-9A-Fa-f]{2})++)[ \t\r\0
 
 _WSMP_VERSION = 3
 _WSMP_HAS_EXTENSIONS = 0x08
+_MAX_WSMP_EXTENSIONS = 32
 _UNSECURED, _SIGNED, _ENCRYPTED = b"\x03\x80", b"\x03\x81", b"\x03\x82"
 
 
@@ -97,7 +98,7 @@ def _find(data: bytes) -> Envelope:
         if scanned := _scan(data):
             return scanned
         raise
-    if certain or _decodes(envelope.frame):
+    if certain or (len(envelope.frame) >= _MIN_SCANNED_FRAME_BYTES and _decodes(envelope.frame)):
         return envelope
     # A damaged frame is still returned, so that decoding can say which field is wrong.
     return _scan(data) or envelope
@@ -195,7 +196,7 @@ def _skip_wsmp(data: bytes) -> tuple[int, int]:
 def _skip_wsmp_extensions(data: bytes, at: int) -> int:
     at, end = _short_length(data, at)
     count = end - at
-    if count > 0xFF:
+    if count > _MAX_WSMP_EXTENSIONS:
         raise NoFrameError(f"no J2735 frame: a WSMP header with {count} extensions")
     for _ in range(count):
         at = _short_length(data, at + 1)[1]

@@ -149,6 +149,7 @@ class _Splitter:
         self._layout = layout
         self._separator = separator
         self._window = b""
+        self._has_found_record = False
 
     def split(self, stream: IO[bytes]) -> Iterator[_Piece]:
         at = passed = gaps = 0
@@ -160,7 +161,7 @@ class _Splitter:
             end = self._record_end(at)
             if end is not None and (self._is_boundary(end) or self._next_record(at + 1, end) is None):
                 yield _Piece(passed + at, self._window[at:end])
-                at = end + len(self._separator)
+                at, self._has_found_record = end + len(self._separator), True
                 continue
             gaps += 1
             resume = self._next_record(at + 1, at + MAX_GAP_BYTES) if gaps <= MAX_GAPS else None
@@ -192,10 +193,11 @@ class _Splitter:
         for payload in self._layout.payload_start.finditer(self._window, first + header_size, last + header_size):
             at = payload.start() - header_size
             fields = self._layout.header.unpack_from(self._window, at)
-            if fields[self._layout.milliseconds_index] < 1000:
-                end = self._record_end(at)
-                if end and self._layout.is_payload(self._window[payload.start() : end]) and self._is_boundary(end):
-                    return at
+            end = self._record_end(at) if fields[self._layout.milliseconds_index] < 1000 else None
+            if end and self._layout.is_payload(self._window[payload.start() : end]) and self._is_boundary(end):
+                # Layouts end alike, so the last record of a misnamed file would pass. Alone, it proves nothing.
+                is_last = end + len(self._separator) >= len(self._window)
+                return None if is_last and not self._has_found_record else at
         return None
 
     def _describe_gap(self, at: int, resume: int | None, *, is_first: bool) -> str:
