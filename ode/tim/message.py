@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
+from ode.codecs.j2735 import enumeration
 from ode.tim.fields import Model, Text, Time, ascii_text, between, fault, hex_digits, one_of, present, time_ms, utc
-from ode.tim.regions import Headings, Jer, Position, Region, headings_jer, names_of
+from ode.tim.regions import Headings, Jer, Position, Region, headings_jer
 
 TIM_MESSAGE_ID = 31
 
-_FRAME_TYPES = names_of("TravelerInfoType")
-_MUTCD_CODES = names_of("MUTCDCode")
+_FRAME_TYPES = enumeration("TravelerInfoType")
+_MUTCD_CODES = enumeration("MUTCDCode")
 
 Rights = Annotated[int, between(0, 31)]
 

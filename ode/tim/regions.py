@@ -1,11 +1,11 @@
 """Where a TIM applies: a request's positions, paths and circles, each with its J2735 form."""
 
 from decimal import Decimal
-from typing import Annotated, Any, Literal, NamedTuple, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from ode.codecs.uper import table
+from ode.codecs.j2735 import enumeration
 from ode.tim.fields import (
     CENTIMETRES,
     DECIMETRES,
@@ -25,17 +25,12 @@ from ode.tim.fields import (
 
 Jer = dict[str, Any]
 
-
-def names_of(enumeration: str) -> tuple[str, ...]:
-    return tuple(cast(table.Enumerated, table.TYPES[enumeration]).values)
-
-
-_DIRECTIONS = names_of("DirectionOfUse")
-_UNITS = names_of("DistanceUnits")
-_EXTENTS = names_of("Extent")
+_DIRECTIONS = enumeration("DirectionOfUse")
+_UNITS = enumeration("DistanceUnits")
+_EXTENTS = enumeration("Extent")
 # The LL and XY editions of these two have the same values.
-_NODE_ATTRIBUTES = names_of("NodeAttributeXY")
-_SEGMENT_ATTRIBUTES = names_of("SegmentAttributeXY")
+_NODE_ATTRIBUTES = enumeration("NodeAttributeXY")
+_SEGMENT_ATTRIBUTES = enumeration("SegmentAttributeXY")
 
 Latitude = Annotated[Number, scaled_between(-900_000_000, 900_000_001, DEGREES)]
 Longitude = Annotated[Number, scaled_between(-1_799_999_999, 1_800_000_001, DEGREES)]

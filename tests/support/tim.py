@@ -9,12 +9,15 @@ from pathlib import Path
 from unittest import mock
 
 from ode.agents import tim as agents
+from ode.codecs import j2735
+from ode.codecs.envelope import find_frame
 from ode.flow.graph import Flow
 from ode.flow.records import Record, Reject, Trace
 from ode.flow.topics import rejects_of
 from ode.outbound.attempts import Retries
 from ode.outbound.desk import Desk
 from ode.settings.tim import TimSettings
+from ode.tim.asd import ASD_TYPE
 from ode.tim.formats import SerialId
 from ode.tim.requests import accept
 
@@ -72,6 +75,18 @@ def value_on(topic, records):
 
 def states(report):
     return {entry["destination"]: entry["state"] for entry in report["destinations"]}
+
+
+def wrappers(services):
+    return [j2735.decode(ASD_TYPE, bytes.fromhex(deposit["encodedMsg"])) for deposit in services.deposits]
+
+
+def at_sdx(services):
+    return [bytes.fromhex(wrapper["asdmDetails"]["advisoryMessage"]) for wrapper in wrappers(services)]
+
+
+def counter_of(payload):
+    return j2735.decode_frame(find_frame(payload).frame)["value"]["TravelerInformation"]["msgCnt"]
 
 
 @contextmanager

@@ -14,33 +14,23 @@ from ode.outbound.rsu import RsuTable
 from ode.simulator.roadside_rsu import SimulatedRsu
 from ode.simulator.roadside_services import wrap_as_signed
 from ode.tim import topics
-from ode.tim.asd import ASD_TYPE
 from tests.support.tim import (
     PASSWORD,
     SDW,
     USERNAME,
+    at_sdx,
+    counter_of,
     dead_rsu,
     request,
     rsu,
     states,
     until,
+    wrappers,
 )
 
 ROW, RECORD = "rsu/127.0.0.1/7", "sdx/0000ABCD"
 PATIENT = {"ODE_TIM_RETRY_SECONDS": "600"}
 SDX_PATH = "/api/deposit-multi"
-
-
-def wrappers(services):
-    return [j2735.decode(ASD_TYPE, bytes.fromhex(deposit["encodedMsg"])) for deposit in services.deposits]
-
-
-def at_sdx(services):
-    return [bytes.fromhex(wrapper["asdmDetails"]["advisoryMessage"]) for wrapper in wrappers(services)]
-
-
-def counter_of(payload):
-    return j2735.decode_frame(find_frame(payload).frame)["value"]["TravelerInformation"]["msgCnt"]
 
 
 def delete(bench):

@@ -1,0 +1,191 @@
+"""Real workers on real Kafka, delivering to the simulators."""
+
+import asyncio
+import json
+import re
+import shlex
+import subprocess
+import threading
+from contextlib import AsyncExitStack
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from ode.ingest.topics import TIM_JSON
+from ode.simulator.roadside_rsu import SimulatedRsu
+from ode.simulator.roadside_services import SimulatedServices
+from ode.tim import topics
+from tests.support.kafka import free_port, wait_until
+from tests.support.product import ODE, Product
+from tests.support.shared import shared_lines
+from tests.support.tim import (
+    API_KEY,
+    PASSWORD,
+    SDW,
+    SECRET_KEY,
+    USERNAME,
+    at_sdx,
+    counter_of,
+    dead_rsu,
+    environment,
+    request,
+    rsu,
+    states,
+)
+
+pytestmark = pytest.mark.kafka
+
+ROOT = Path(__file__).resolve().parents[2]
+TOKEN = "a-token-of-enough-length"
+
+
+class Roadside:
+    """The simulators, on a thread of their own so that a test may block."""
+
+    def __init__(self):
+        self._loop = asyncio.new_event_loop()
+        self._stack = AsyncExitStack()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.rsu_port = free_port()
+        self.services = self._start(SimulatedServices(API_KEY).listening("127.0.0.1", 0))
+        self.environment = environment(self.rsu_port, self.services.url)
+
+    def add_rsu(self, address):
+        return self._start(SimulatedRsu(USERNAME, PASSWORD).listening(address, self.rsu_port))
+
+    def close(self):
+        asyncio.run_coroutine_threadsafe(self._stack.aclose(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _start(self, context):
+        return asyncio.run_coroutine_threadsafe(self._stack.enter_async_context(context), self._loop).result()
+
+
+@pytest.fixture(scope="module")
+def roadside():
+    simulators = Roadside()
+    yield simulators
+    simulators.close()
+
+
+def call(worker, method, path, body=None):
+    status, answer = worker.request(method, path, body, {"Authorization": f"Bearer {TOKEN}"})
+    assert b"hunter2" not in answer
+    return status, json.loads(answer)
+
+
+def send(worker, body, method="POST", wait=60):
+    status, report = call(worker, method, f"/tim?wait={wait}", body)
+    assert status == 200, report
+    return report
+
+
+class TestTwoWorkers:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def product(kafka, roadside, tmp_path_factory):
+        with Product(kafka, tmp_path_factory.mktemp("tim"), ODE_TIM_RETRY_SECONDS="0", **roadside.environment) as run:
+            run.start_workers(2)
+            yield run
+
+    def test_the_routes_answer_as_upstreams_do(self, product, roadside):
+        one, other = product.processes
+        agent, target = roadside.add_rsu("127.0.1.1"), rsu("127.0.1.1")
+        with urlopen(f"{one.url}/tim", json.dumps(request(target, sdw=SDW)).encode()) as answer:
+            assert json.load(answer) == {"success": "true"}
+        status, report = call(other, "GET", answer.headers["Location"] + "?wait=60")
+        assert (status, states(report)) == (200, {"rsu/127.0.1.1/7": "delivered", "sdx/0000ABCD": "delivered"})
+        Draft202012Validator(one.get("/openapi.json")["components"]["schemas"]["Status"]).validate(report)
+        written = [TIM_JSON, topics.J2735_BROADCAST, topics.BROADCAST_JSON, topics.BROADCAST_POJO, topics.TMC_FILTERED]
+        written += [topics.CERT_EXPIRY, topics.SDX_INPUT, topics.ENCODER_INPUT, topics.ENCODER_OUTPUT]
+        found = product.read_many(written)
+        assert [len(found[topic]) for topic in written] == [1] * 7 + [2, 2]
+        assert not any(product.read_many([name for name in product.topic_names() if "dlq." in name]).values())
+
+        assert send(other, request(target, msgCnt=2), "PUT")["state"] == "delivered"
+        assert counter_of(agent.payloads()[7]) == 2
+        assert call(one, "POST", "/tim/query", target) == (200, {"indicies_set": "[7]"})
+        assert call(one, "DELETE", "/tim?index=7", target) == (200, {"deleted_msg": "7"})
+        assert call(one, "POST", "/tim/query", target) == (200, {"indicies_set": "[]"})
+        assert "Error code 12" in call(one, "DELETE", "/tim?index=7", target)[1]["error"]
+
+    def test_what_cannot_be_done_says_why(self, product, roadside):
+        worker, silent = product.processes[0], rsu("127.0.1.2", rsuTimeout=100)
+        with dead_rsu("127.0.1.2", roadside.rsu_port):
+            assert call(worker, "POST", "/tim/query", silent) == (400, {"error": "Timeout, no response from RSU."})
+            assert call(worker, "DELETE", "/tim?index=1", silent) == (408, {"error": "Timeout. No response from RSU."})
+        assert call(worker, "DELETE", "/tim", silent) == (400, {"error": "index: is required", "field": "index"})
+        assert call(worker, "POST", "/tim", request())[1].keys() == {"warning"}
+        assert call(worker, "POST", "/tim", b" " * 1_000_001)[0] == 413
+        assert call(worker, "GET", "/tim/unknown")[0] == 404
+        for case in shared_lines("tim/bad_requests.jsonl"):
+            status, answer = call(worker, "POST", "/tim", case.get("request") or case["raw_body"].encode())
+            assert (status, answer) == (400, case["expect"].get("body", answer)), case["name"]
+            assert case["expect"].get("field", "") in answer["error"], case["name"]
+
+    def test_f14_one_dead_rsu_of_fifty_delays_no_other(self, product, roadside):
+        agents = [roadside.add_rsu(f"127.0.2.{number}") for number in range(2, 51)]
+        # The dead one comes first, and its first attempt outlasts this test.
+        rsus = [rsu(f"127.0.2.{number}", rsuTimeout=60_000, rsuRetries=10) for number in range(1, 51)]
+        with dead_rsu("127.0.2.1", roadside.rsu_port):
+            path = f"/tim/{send(product.processes[0], request(*rsus), wait=0)['id']}"
+            wait_until(lambda: list(states(product.processes[1].get(path)).values()).count("delivered") == 49)
+            dead = product.processes[1].get(path)["destinations"][0]
+        assert (dead["destination"], dead["state"], dead["attempts"]) == ("rsu/127.0.2.1/7", "pending", 0)
+        assert all(agent.payloads().keys() == {7} for agent in agents)
+
+    def test_f1_failures_are_kept_and_no_secret_is_anywhere(self, product, roadside, monkeypatch):
+        roadside.add_rsu("127.0.1.3")
+        monkeypatch.setitem(roadside.services.outages, "/api/deposit-multi", 500)
+        rsus = [rsu("127.0.1.3", rsuPassword="hunter2 is wrong"), rsu("127.0.1.3", rsuIndex=101)]
+        assert set(states(send(product.processes[0], request(*rsus, sdw=SDW))).values()) == {"failed"}
+        product.wait_for("dlq.OdeTimRsuQueue", 2)
+        product.wait_for("dlq.SDWDepositorInput")
+
+        stored = [record for records in product.read_many(product.topic_names()).values() for record in records]
+        everything = repr([(record.key, record.raw, record.headers) for record in stored])
+        everything += "".join(worker.log for worker in product.processes)
+        assert USERNAME in everything
+        assert "the RSU refused the password" in "".join(worker.log for worker in product.processes)
+        assert [secret for secret in ("hunter2", API_KEY, SECRET_KEY) if secret in everything] == []
+
+
+def test_a_killed_worker_delivers_after_its_restart_and_a_replay_undoes_nothing(kafka, roadside, tmp_path):
+    target, other_row, services = rsu("127.0.3.1", rsuTimeout=1000), rsu("127.0.3.1", rsuIndex=8), roadside.services
+    services.deposits.clear()
+    with Product(kafka, tmp_path, ODE_HTTP_TOKEN=TOKEN, **roadside.environment) as product:
+        worker = product.start_worker()
+        for method, path in (("POST", "/tim"), ("PUT", "/tim"), ("DELETE", "/tim?index=7"), ("POST", "/tim/query")):
+            assert worker.request(method, path, request(target))[0] == 401
+
+        services.outages["/sign"] = 503
+        with dead_rsu("127.0.3.1", roadside.rsu_port):
+            tim_id = send(worker, request(target, other_row, sdw=SDW, msgCnt=1), wait=0)["id"]
+            worker.kill()
+        services.outages.clear()
+        agent, worker = roadside.add_rsu("127.0.3.1"), product.start_worker()
+        assert call(worker, "GET", f"/tim/{tim_id}?wait=60")[1]["state"] == "delivered"
+
+        queued = product.read_many([topics.ENCODER_INPUT, topics.SIGNING_QUEUE, topics.RSU_QUEUE, topics.SDX_INPUT])
+        assert call(worker, "DELETE", "/tim?index=7", target)[0] == 200
+        assert send(worker, request(other_row, sdw=SDW, msgCnt=2), "PUT")["state"] == "delivered"
+        for topic, records in queued.items():
+            for record in records:
+                product.produce(topic, record.raw, key=record.key, partition=record.partition)
+        # This one queues behind the replayed records, so once it is delivered they have had their turn.
+        assert send(worker, request(rsu("127.0.3.1", rsuIndex=9), sdw=SDW, msgCnt=3))["state"] == "delivered"
+    assert {row: counter_of(payload) for row, payload in agent.payloads().items()} == {8: 2, 9: 3}
+    assert [counter_of(message) for message in at_sdx(services)] == [1, 2, 3]
+
+
+def test_the_manuals_curl_ends_in_delivered(kafka, tmp_path):
+    (command,) = re.findall(r"^curl .*", (ROOT / "docs" / "tim.md").read_text(), re.MULTILINE)
+    ports = {name: str(free_port()) for name in ("ODE_DEMO_RSU_PORT", "ODE_DEMO_SERVICES_PORT")}
+    with Product(kafka, tmp_path, **ports) as product:
+        demo = product.start_worker(command=[*ODE, "up", "--demo"])
+        arguments = shlex.split(command.replace("http://127.0.0.1:8080", demo.url))
+        printed = subprocess.check_output([*arguments, "--noproxy", "*"], cwd=ROOT, text=True)
+    assert printed.endswith('"state": "delivered"}')
+    assert states(json.loads(printed)) == {"rsu/127.0.0.1/7": "delivered", "sdx/00C0FFEE": "delivered"}
