@@ -16,6 +16,7 @@ from ode.settings.kafka import KafkaSettings
 from ode.settings.topics import TopicSettings
 from ode.tables.catalog import Tables
 from ode.web import access, routes
+from ode.web.config import publish_defaults
 
 
 def create_app() -> App:
@@ -40,7 +41,7 @@ def create_app() -> App:
     routes.register(app, app.node)
     # Read at start, because `faust worker` has options of its own for these.
     app.checks.append(lambda: access.check_listener(app.conf.web_bind, app.conf.web_port, http))
-    app.duties += [partial(watch_health, app), watch_uploads]
+    app.duties += [partial(watch_health, app), watch_uploads, publish_defaults]
     return app
 
 

@@ -86,8 +86,12 @@ class Config:
                 _store(self.custom, (record.key or b"").decode(), record, Update.DEFAULT)
             else:
                 key = _decode_override_key(record.key or b"")
-                layer = self.overrides.setdefault(Place(key.intersection_id, key.region), {})
+                place = Place(key.intersection_id, key.region)
+                layer = self.overrides.get(place, {})
                 _store(layer, key.key, record, Update.INTERSECTION)
+                self.overrides[place] = layer
+                if not layer:
+                    del self.overrides[place]
         except (ConfigError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Reject(Reason.MALFORMED_RECORD, str(error)) from None
         self._in_force.clear()

@@ -40,8 +40,8 @@ class ConfigError(ValueError):
     """A key or value that cannot be used. The message names it."""
 
 
-class UnknownKeyError(ConfigError):
-    pass
+class NotFoundError(ConfigError):
+    """There is no such parameter, or no such override."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,5 +108,5 @@ def require_parameter(key: str) -> Parameter[Any]:
     found = find_parameter(key)
     if found is None:
         hint = "".join(f"; the nearest is {name}" for name in get_close_matches(key[:120], PARAMETERS, 1))
-        raise UnknownKeyError(f"there is no parameter {key[:120]!r}{hint}")
+        raise NotFoundError(f"there is no parameter {key[:120]!r}{hint}")
     return found

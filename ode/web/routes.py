@@ -3,9 +3,9 @@
 import faust
 
 from ode.runtime.node import Node
-from ode.web import status, tim, uploads
+from ode.web import config, status, tim, uploads
 
-_MODULES = (status, tim, uploads)
+_MODULES = (config, status, tim, uploads)
 
 
 def register(app: faust.App, node: Node) -> None:

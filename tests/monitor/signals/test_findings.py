@@ -1,0 +1,257 @@
+"""What all the checks share: lasting findings, merged topics, summaries, bad input and saved state."""
+
+import json
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ode.agents import signals
+from ode.flow.records import Record, Trait
+from ode.flow.times import parse_time
+from ode.flow.topics import rejects_of
+from ode.geojson.topics import PROCESSED_BSM, PROCESSED_MAP, PROCESSED_SPAT
+from ode.monitor import topics
+from ode.monitor.checks import CHECKS, MINUTE_MS
+from ode.monitor.faults import FaultCheck
+from ode.monitor.notifications import MAX_OPEN
+from ode.monitor.parameters import PARAMETERS
+from ode.monitor.signals.intersection import MAX_FEEDS
+from tests.support.flows import run_flow
+from tests.support.shared import shared_json, shared_path
+from tests.support.signals import (
+    GREEN,
+    RED,
+    START_MS,
+    YELLOW,
+    arrival,
+    bsm,
+    check,
+    map_message,
+    pick,
+    reported,
+    signal_flow,
+    spat,
+    spats,
+    state_of,
+)
+
+BOTH_GREEN = {2: GREEN, 4: GREEN}
+FAULT_CHECKS = [each for each in CHECKS.values() if isinstance(each, FaultCheck)]
+ALL_SUMMED = "\n".join(f"{name} = true" for name in PARAMETERS if ".aggregate" in name)
+LIFE = ("firstSeenAt", "lastSeenAt", "count", "cleared")
+
+
+def everything_wrong():
+    """Fails every check of messages."""
+    arrivals = [map_message(0, intersection=9, rsu="10.0.0.9"), *spats(10, 30_000, intersection=8, rsu="10.0.0.9")]
+    arrivals += [map_message(at, own_ms=-600_000, width=at % 999, missing=["a"]) for at in range(0, 20_000, 2000)]
+    for at in range(100, 45_000, 140):
+        states = {2: (GREEN, 99_000 - 2 * at), 4: (GREEN, RED, GREEN, (YELLOW, at + 3000), RED)[at // 700 % 5], 5: RED}
+        arrivals += [spat(at, states, own_ms=at - 300, revision=1, enabled=[1], missing=["b"]), bsm(at, 1)]
+    return sorted(arrivals, key=lambda each: each.time_ms)
+
+
+def life(result):
+    return [
+        (began - START_MS, seen - START_MS, count, cleared)
+        for began, seen, count, cleared in pick(result.values(topics.CONFLICT_NOTIFICATION), *LIFE)
+    ]
+
+
+def test_every_check_can_fail_and_writes_only_declared_topics():
+    result = check(everything_wrong())
+    failed = {
+        finding.check.name
+        for stage in (signals.SIGNALS, signals.BSM_COUNTS)
+        for held in result.run.states(stage)
+        for finding in held.state.reports.findings.open.values()
+    }
+    assert failed == {each.name for each in FAULT_CHECKS}
+    declared = {topic for step in result.run.flow.steps for topic in step.writes}
+    assert reported(result).keys() | reported(check(everything_wrong(), ALL_SUMMED)).keys() <= declared
+
+
+def test_records_have_the_members_of_the_published_samples():
+    written = reported(check(everything_wrong()))
+    samples = {path.stem.removeprefix("topic."): path for path in shared_path("monitor/samples").iterdir()}
+    compared = samples.keys() & written.keys()
+    assert len(compared) == 10
+    for topic in compared:
+        sample = json.loads(samples[topic].read_bytes())
+        ours = next(each for each in written[topic] if each.get("notificationType") == sample.get("notificationType"))
+        for expected, actual in ((sample, ours), (sample.get("event", {}), ours.get("event"))):
+            assert {name: type(actual[name]) for name in expected} == {name: type(expected[name]) for name in expected}
+
+
+def test_f31_a_lasting_fault_is_one_notification_that_is_refreshed_rarely_and_clears():
+    arrivals = [map_message(0), *spats(0, 7 * MINUTE_MS, BOTH_GREEN, every_ms=1000), spat(10 * MINUTE_MS)]
+    result = check(arrivals)
+    assert life(result) == [(0, 0, 1, False), (0, 300_000, 301, False), (0, 419_000, 420, True)]
+    keys = {record.key for record in result.records(topics.CONFLICT_NOTIFICATION)}
+    assert keys == {b"SignalStateConflictNotification_2_4_7_-1"}
+    assert result.values(topics.CONFLICT_NOTIFICATION)[-1]["notificationExpiresAt"] == START_MS + 539_000
+    assert len(result.values(topics.CONFLICT_EVENT)) == 7
+
+
+def test_a_fault_that_comes_back_in_every_long_cycle_stays_one_finding():
+    result = check([map_message(0), *(spat(cycle * 150_000, BOTH_GREEN) for cycle in range(4))])
+    assert [(began, cleared) for began, _, _, cleared in life(result)] == [(0, False), (0, True), *[(0, False)] * 2]
+    assert life(result)[-1] == (0, 450_000, 4, False)
+
+
+def test_a_fault_that_comes_back_much_later_is_a_new_finding():
+    findings = state_of(check([map_message(0), spat(0, BOTH_GREEN), spat(20 * MINUTE_MS, BOTH_GREEN)])).findings
+    began = [each.began_ms for each in (*findings.ended, *findings.open.values()) if each.involved.lanes]
+    assert began == [START_MS, START_MS + 20 * MINUTE_MS]
+
+
+def test_f32_the_merged_topics_hold_each_record_exactly_once():
+    for toml in ("", ALL_SUMMED):
+        result = check(everything_wrong(), f"event.enabled = true\n{toml}")
+        for merged, word in ((topics.ALL_EVENTS, "Event"), (topics.ALL_NOTIFICATIONS, "Notification")):
+            own = [
+                (record.key, record.value)
+                for topic in reported(result).keys() - {merged}
+                if topic.removesuffix("Aggregation").removesuffix("s").endswith(word)
+                for record in result.records(topic)
+            ]
+            assert own and sorted((record.key, record.value) for record in result.records(merged)) == sorted(own)
+    assert topics.ALL_EVENTS not in reported(check(everything_wrong()))
+
+
+def test_summaries_replace_single_events_and_count_every_sighting():
+    single, summed = check(everything_wrong()), check(everything_wrong(), ALL_SUMMED)
+    for topic, aggregation in topics.AGGREGATION_OF.items():
+        assert single.values(topic) and summed.values(aggregation)
+        assert not single.values(aggregation) and not summed.values(topic)
+    (record,) = summed.records(topics.AGGREGATION_OF[topics.GROUP_ALIGNMENT_EVENT])
+    summary = json.loads(record.value)
+    assert (summary["eventType"], summary["numberOfEvents"]) == ("SignalGroupAlignmentAggregation", 321)
+    keys = {each["key"] for each in summed.values(topics.ALL_NOTIFICATIONS) if "eventAggregation" in each}
+    assert keys >= {
+        "IntersectionReferenceAlignmentNotificationAggregation_10.0.0.9",
+        f"SignalStateConflictNotificationAggregation_2_{GREEN}_4_{YELLOW}_7_-1",
+        f"TimeChangeDetailsNotificationAggregation_-1_7_2_minEndTime_minEndTime_{GREEN}_{GREEN}",
+        f"EventStateProgressionNotificationAggregation_10.0.0.1_-1_7_4_{GREEN}_{RED}",
+        "RevocableEnabledLaneAlignmentNotificationAggregation_-1_7__1",
+    }
+    assert json.loads(summed.records(topics.AGGREGATION_OF[topics.STATE_PROGRESSION_EVENT])[0].key) == {
+        "rsuId": "10.0.0.1",
+        "intersectionId": 7,
+        "region": -1,
+        "signalGroup": 4,
+        "eventStateA": GREEN,
+        "eventStateB": RED,
+    }
+
+
+def test_f1_a_summary_is_written_after_its_period_and_grace_in_message_time():
+    (case,) = shared_json("monitor/cases.json")["aggregation_count"]["cases"]
+    start_ms = parse_time(case["start"]) - START_MS
+    toml = f"spat.validation.aggregateEvents = true\naggregation.interval = {case['interval_s']}"
+    arrivals = [spat(start_ms + 1000 * second, missing=[str(second)]) for second in case["event_offsets_s"]]
+    topic = topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT]
+    result = check(arrivals, toml, quiet_until_ms=start_ms + 10_400)
+    assert result.values(topic) == []
+    result.run.catch_up(START_MS + start_ms + 11_000)
+    (summary,) = result.values(topic)
+    expected = case["expected"]
+    assert summary["numberOfEvents"] == expected["numberOfEvents"]
+    assert len(summary["missingDataElements"]) == expected["missingDataElements"]
+    assert [(ms - START_MS - start_ms) / 1000 for ms in summary["timePeriod"].values()] == expected["period_offsets_s"]
+
+
+def test_published_aggregation_periods():
+    def at(clock):
+        return parse_time(f"2024-10-01T{clock}Z")
+
+    for case in shared_json("monitor/cases.json")["aggregation_period"]["cases"]:
+        toml = f"{ALL_SUMMED}\naggregation.interval = {case['interval']}\naggregation.intervalUnits = '{case['units']}'"
+        result = check([spat(at(case["time"]) - START_MS, missing=["a"])], toml)
+        (summary,) = result.values(topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT])
+        assert summary["timePeriod"] == {"beginTimestamp": at(case["begin"]), "endTimestamp": at(case["end"])}
+
+
+def test_state_that_is_saved_and_loaded_midway_gives_the_same_results():
+    for toml in ("", ALL_SUMMED):
+        result = run_flow(signal_flow(toml), [], finish=False)
+        for index, each in enumerate(everything_wrong()):
+            result.run.feed(each)
+            if index % 7 == 0:
+                result.run.catch_up()
+                for slot in (
+                    slot
+                    for gate in result.run.gates.values()
+                    for shard in gate.shards.values()
+                    for slot in shard.slots.values()
+                ):
+                    slot.state = msgspec.msgpack.decode(msgspec.msgpack.encode(slot.state), type=type(slot.state))
+        result.run.finish()
+        assert without_wall_time(reported(result)) == without_wall_time(reported(check(everything_wrong(), toml)))
+
+
+def without_wall_time(value):
+    if isinstance(value, dict):
+        return {name: without_wall_time(each) for name, each in value.items() if not name.endswith("GeneratedAt")}
+    return [without_wall_time(each) for each in value] if isinstance(value, list) else value
+
+
+def test_an_old_log_changes_no_live_finding():
+    def live():
+        return [*(map_message(at_ms) for at_ms in range(0, 20_000, 1000)), *spats(0, 20_000)]
+
+    logged = [each._replace(traits=Trait.HISTORY) for each in everything_wrong() if each.time_ms < START_MS + 19_000]
+    result = check([*live(), *logged])
+    assert reported(result) == {}
+    assert state_of(result) == state_of(check(live()))
+
+
+def test_f25_a_bad_record_is_set_aside_and_checking_goes_on():
+    garbage = (b"", b"\xff", b"null", b"[]", b"{}", b'{"properties": {}}', b"[" * 100_000)
+    inputs = (PROCESSED_SPAT, PROCESSED_MAP, PROCESSED_BSM)
+    bad = [spat(5)._replace(record=Record(topic, value)) for topic in inputs for value in garbage]
+    result = check([map_message(0), *bad, spat(10, BOTH_GREEN)])
+    for topic in inputs:
+        assert {record.value for record in result.records(rejects_of(topic))} == set(garbage)
+    assert len(result.values(topics.CONFLICT_EVENT)) == 1
+
+
+ODD_VALUES = st.sampled_from(
+    [None, -1, 0, 255, 70_000, 2**70, 1.5, "", "{0}", "x" * 300, [], {}, [None], True]
+    + [f"{year}-01-01T00:00:00Z" for year in ("0001", "1970", "2199", "9999")]
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.data())
+def test_any_one_member_may_hold_anything(data):
+    original = data.draw(st.sampled_from([map_message(50), spat(50, {2: (YELLOW, 9, 9), 4: GREEN}), bsm(50, 3)]))
+    document = holder = json.loads(original.record.value)
+    while True:
+        name = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+        if not (isinstance(holder[name], dict | list) and holder[name] and data.draw(st.integers(0, 4))):
+            break
+        holder = holder[name]
+    holder[name] = data.draw(ODD_VALUES)
+    odd = arrival(original.record.topic, document, original.time_ms)
+    neighbour = [map_message(60, intersection=3, rsu="b"), spat(70, BOTH_GREEN, intersection=3, rsu="b")]
+    result = check([map_message(0), spat(0), bsm(0, 1), odd, *neighbour, spat(100), bsm(100, 2)], quiet_until_ms=3000)
+    assert (3,) in pick(result.values(topics.CONFLICT_EVENT), "intersectionID")
+
+
+def test_one_intersections_state_is_bounded():
+    crowd = [
+        spat(at_ms + rsu, dict.fromkeys(range(100), state), rsu=f"10.0.2.{rsu}")
+        for rsu in range(30)
+        for at_ms, state in ((0, GREEN), (100, RED))
+    ]
+    result = check(crowd)
+    assert (len(state_of(result).feeds), len(state_of(result).findings.open)) == (MAX_FEEDS, MAX_OPEN)
+    assert result.counts["senders_over_capacity"] == 2 * (30 - MAX_FEEDS)
+
+
+def test_the_latest_spat_is_at_hand_for_the_pages():
+    state = state_of(check([spat(0, region=1), spat(50, {2: RED}, region=2, rsu="b")], quiet_until_ms=60))
+    assert state.latest_spat().states == ((2, RED),)
+    assert state.latest_spat(region=1).states == ((2, GREEN), (4, RED))

@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from ode.flow.times import parse_time
+from ode.geojson.topics import PROCESSED_MAP, PROCESSED_SPAT
+from ode.monitor import topics
+from ode.monitor.messages import decode_map
+from ode.monitor.signals.layout import layout_of
+from tests.support.shared import shared_json, shared_path
+from tests.support.signals import (
+    GREEN,
+    MERGING,
+    PERMISSIVE,
+    RED,
+    RSU,
+    START_MS,
+    arrival,
+    check,
+    map_message,
+    pick,
+    spat,
+    spats,
+    state_of,
+)
+
+BOTH_GREEN = {2: GREEN, 4: GREEN}
+ALLOW = """
+[[intersection]]
+id = 7
+map.spat.message.assessment.concurrentPermissiveList = [
+  {{ first = {{ ingressLaneID = 3, egressLaneID = 4 }}, second = {{ ingressLaneID = 1, egressLaneID = {} }} }},
+]
+"""
+
+
+def cases(name):
+    return shared_json("monitor/cases.json")[name]["cases"]
+
+
+def conflicts(states, toml="", enabled=(), **map_options):
+    return check([map_message(0, **map_options), spat(10, states, enabled=enabled)], toml).values(topics.CONFLICT_EVENT)
+
+
+def test_published_pairs_of_states():
+    for case in cases("conflict_states"):
+        found = conflicts({2: case["first"], 4: case["second"]})
+        assert pick(found, "conflictType") == ([(case["conflictType"],)] if case["correct"] else []), case
+
+
+def test_f21_a_group_never_conflicts_with_itself_or_with_an_unknown_state():
+    assert conflicts({2: GREEN}, connections=((1, 2, 2), (3, 4, 2))) == []
+    assert conflicts({2: GREEN, 4: "DARK"}) == conflicts({2: "UNAVAILABLE", 4: GREEN}) == []
+
+
+def test_f22_a_merge_conflicts_only_when_both_are_protected():
+    assert len(conflicts(BOTH_GREEN, connections=MERGING)) == 1
+    assert conflicts({2: GREEN, 4: PERMISSIVE}, connections=MERGING) == []
+
+
+def test_f22_permissive_movements_are_checked_only_against_an_allow_list():
+    both = {2: PERMISSIVE, 4: PERMISSIVE}
+    assert conflicts(both) == conflicts(both, ALLOW.format(2)) == []
+    assert len(conflicts(both, ALLOW.format(4))) == 1
+
+
+def test_f23_the_allow_list_silences_a_pair_at_its_own_intersection_and_counts_it():
+    arrivals = [
+        each for at in (7, 8) for each in (map_message(0, intersection=at), spat(9, BOTH_GREEN, intersection=at))
+    ]
+    result = check(arrivals, ALLOW.format(2))
+    assert pick(result.values(topics.CONFLICT_EVENT), "intersectionID") == [(8,)]
+    assert result.counts["conflicts_hidden_by_allow_list"] == 1
+
+
+def test_a_disabled_lane_conflicts_with_nothing():
+    assert conflicts(BOTH_GREEN, revocable=(3,)) == []
+    assert len(conflicts(BOTH_GREEN, revocable=(3,), enabled=(3,))) == 1
+
+
+def test_a_conflict_names_what_is_involved_and_keeps_the_first_messages():
+    result = check([map_message(0), *spats(100, 1100, BOTH_GREEN)])
+    (finding,) = state_of(result).findings.open.values()
+    assert finding.involved == ((1, 2, 3, 4), (2, 4), ((1, 2), (3, 4)))
+    assert finding.evidence == [(START_MS + at_ms, f"{at_ms:08X}") for at_ms in (100, 200, 300)]
+    assert "from lane 1 to 2 crosses the one from lane 3 to 4" in finding.text
+
+
+@pytest.mark.parametrize(
+    ("map_region", "spat_region", "joined"), [(5, 5, True), (5, None, True), (0, 5, True), (5, 6, False)]
+)
+def test_map_and_spat_join_by_the_region_rule_from_any_rsu(map_region, spat_region, joined):
+    result = check([map_message(0, region=map_region, rsu="10.0.0.2"), spat(10, BOTH_GREEN, region=spat_region)])
+    assert len(result.values(topics.CONFLICT_EVENT)) == joined
+
+
+def test_published_crossing_pairs():
+    (case,) = cases("conflict_geometry")
+    layout = layout_of(decode_map(shared_path(f"monitor/{case['map']}").read_bytes()).layout)
+    crosses = [meeting.crosses for rivals in layout.rivals for meeting in rivals.meetings]
+    assert len(layout.intersection.connections) == case["connections"]
+    assert crosses.count(True) == case["crossing_pairs"] - len(case["crossing_pairs_in_one_signal_group"])
+    assert crosses.count(False) == case["pairs_of_different_groups_sharing_an_egress_lane"]
+
+
+def test_f34_crossing_pairs_are_worked_out_once_for_each_map_content():
+    layout_of.cache_clear()
+    check([*(map_message(at_ms) for at_ms in range(0, 5000, 1000)), *spats(0, 5000), map_message(5000, MERGING)])
+    assert layout_of.cache_info().misses == 2
+
+
+def test_group_alignment_gives_both_whole_sets():
+    result = check([spat(0, {9: RED}), map_message(50), spat(100), spat(200, {2: GREEN, 6: RED})])
+    events = result.values(topics.GROUP_ALIGNMENT_EVENT)
+    assert pick(events, "mapSignalGroupIds", "spatSignalGroupIds", "source") == [([2, 4], [2, 6], RSU)]
+
+
+def test_published_revocable_lanes():
+    for case in cases("revocable_lanes"):
+        message, signal = shared_json(f"monitor/{case['map']}"), shared_json(f"monitor/{case['spat']}")
+        message["properties"]["odeReceivedAt"] = signal["odeReceivedAt"]
+        time_ms = parse_time(signal["odeReceivedAt"])
+        result = check([arrival(PROCESSED_MAP, message, time_ms), arrival(PROCESSED_SPAT, signal, time_ms)])
+        events = result.values(topics.REVOCABLE_EVENT)
+        expected = [(case["revocable"], case["enabled"])] * case["events"]
+        assert pick(events, "revocableLaneList", "enabledLaneList") == expected
+        for event in events:
+            assert event["laneTypeAttributes"]["16"] == {"laneType": "vehicle", "revocable": True}
+
+
+def test_published_reference_alignment():
+    (case,) = cases("reference_alignment")
+    result = check(
+        [
+            map_message(0, intersection=case["map_intersectionId"], rsu=case["rsuId"]),
+            spat(10, intersection=case["spat_intersectionId"], rsu=case["rsuId"]),
+        ]
+    )
+    (event,) = result.records(topics.REFERENCE_ALIGNMENT_EVENT)
+    assert event.key.decode() == case["expected"]["kafka_key"]
+    assert json.loads(event.value)["source"] == case["expected"]["source"]
+    assert len(result.values(topics.REFERENCE_ALIGNMENT_NOTIFICATION)) == case["expected"]["notifications"]
+
+
+def test_f26_an_rsu_may_serve_two_intersections_and_leave_out_a_region():
+    maps = [map_message(0, intersection=8), map_message(900, region=0), map_message(1000, intersection=8)]
+    result = check([*maps, *spats(10, 8000), *spats(20, 8000, intersection=8)])
+    assert result.values(topics.REFERENCE_ALIGNMENT_EVENT) == []
+
+
+def test_a_wrong_reference_is_reported_within_seconds_even_if_the_spats_stop():
+    result = check([map_message(0, region=1), spat(10, region=2)], quiet_until_ms=4000)
+    (event,) = result.values(topics.REFERENCE_ALIGNMENT_EVENT)
+    assert event["mapRegulatorIntersectionIds"] == [{"roadRegulatorId": 1, "intersectionId": 7}]
+    assert event["spatRegulatorIntersectionIds"] == [{"roadRegulatorId": 2, "intersectionId": 7}]
