@@ -5,6 +5,8 @@ from enum import StrEnum
 import msgspec
 
 KEPT_DAMAGE_BYTES = 4096
+END_OF_TIME_MS = 253_402_300_800_000
+"""The year 10000, which ISO 8601 cannot write. Every `time_ms` is from 0 up to this."""
 
 
 class Location(msgspec.Struct, frozen=True, gc=False):

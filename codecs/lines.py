@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import IO, Any
 
-from ode.codecs.captured import KEPT_DAMAGE_BYTES, Captured, Damage, Fault
+from ode.codecs.captured import END_OF_TIME_MS, KEPT_DAMAGE_BYTES, Captured, Damage, Fault
 from ode.codecs.envelope import starts_with_frame
 from ode.codecs.errors import CodecError, EncodeError
 from ode.codecs.j2735 import encode_frame
@@ -13,8 +13,8 @@ from ode.codecs.text import parse_json, read_entries
 
 _MIN_HEX_DIGITS = 16
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# From 1973, below which a number is more likely seconds than milliseconds, to the end of the year 9999.
-_PLAUSIBLE_MS = range(10**11, 253_402_300_800_000)
+# From 2001 on, so that a count of seconds and a count of milliseconds cannot be taken for each other.
+_PLAUSIBLE_MS = range(10**12, END_OF_TIME_MS)
 
 _SEVERAL_MESSAGES = "several runs of hex: put each message, unbroken, on a line of its own"
 
@@ -144,15 +144,17 @@ def _time_ms(record: dict[str, Any], name: str) -> int | None:
     time = record.get(name)
     if time is None or time == "":
         return None
-    if isinstance(time, int | float) and int(time) in _PLAUSIBLE_MS:
-        return int(time)
+    if isinstance(time, int | float) and 0 < time < END_OF_TIME_MS:
+        for time_ms in (round(time), round(1000 * time)):
+            if time_ms in _PLAUSIBLE_MS:
+                return time_ms
     try:
         moment = datetime.fromisoformat(time)
     except (TypeError, ValueError):
-        raise CodecError(f"{name} is neither ISO 8601 nor milliseconds since 1970") from None
+        raise CodecError(f"{name} is neither ISO 8601 nor seconds or milliseconds since 1970") from None
     if moment.tzinfo is None:
         raise CodecError(f"{name} has no time zone: add Z or an offset")
     time_ms = (moment - _EPOCH) // timedelta(milliseconds=1)
-    if not 0 <= time_ms < _PLAUSIBLE_MS.stop:
+    if not 0 <= time_ms < END_OF_TIME_MS:
         raise CodecError(f"{name} is not between 1970 and 9999")
     return time_ms

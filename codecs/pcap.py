@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 import dpkt
 from dpkt import pcap, pcapng
 
-from ode.codecs.captured import Damage, Fault
+from ode.codecs.captured import END_OF_TIME_MS, Damage, Fault
 from ode.codecs.errors import CodecError
 
 MAX_BLOCK_BYTES = 1_048_576
@@ -21,7 +21,6 @@ _PCAPNG_MAGIC = b"\n\r\r\n"
 _LITTLE_ENDIAN_MAGICS = (pcap.PMUDPCT_MAGIC, pcap.PMUDPCT_MAGIC_NANO, pcap.PACPDOM_MAGIC)
 _NANOSECOND_MAGICS = (pcap.TCPDUMP_MAGIC_NANO, pcap.PMUDPCT_MAGIC_NANO)
 _MAX_INTERFACES = 1024
-_END_OF_9999_MS = 253_402_300_800_000
 _BLOCK_CLASSES = {
     (pcapng.PCAPNG_BT_IDB, ">"): pcapng.InterfaceDescriptionBlock,
     (pcapng.PCAPNG_BT_IDB, "<"): pcapng.InterfaceDescriptionBlockLE,
@@ -132,4 +131,4 @@ def _timed_packet(number: int, block: Any, interfaces: list[_Interface]) -> Pack
         raise CodecError("a packet from an interface that the capture does not describe")
     link_type, ticks_per_second, offset_s = interfaces[block.iface_id]
     time_ms = 1000 * offset_s + 1000 * (block.ts_high << 32 | block.ts_low) // ticks_per_second
-    return Packet(number, link_type, time_ms if 0 <= time_ms < _END_OF_9999_MS else None, block.pkt_data)
+    return Packet(number, link_type, time_ms if 0 <= time_ms < END_OF_TIME_MS else None, block.pkt_data)

@@ -67,6 +67,8 @@ def _integer(kind: table.Integer) -> _Convert:
     def convert(jer: Any) -> int:
         if type(jer) is int and low <= jer <= high:
             return jer
+        if type(jer) is float and jer.is_integer():
+            return convert(int(jer))
         raise EncodeError("", f"{reprlib.repr(_expect(int, 'an integer', jer))} is outside {low}..{high}")
 
     return convert

@@ -63,7 +63,7 @@ def containers(value):
 
 
 @thorough
-@given(st.data(), st.none() | st.booleans() | st.integers() | st.floats() | st.text("0aé.") | st.just([]) | st.just({}))
+@given(st.data(), st.none() | st.booleans() | st.integers() | st.floats() | st.text("0Aé.") | st.just([]) | st.just({}))
 def test_any_json_in_any_member_is_refused_or_survives(data, replacement):
     jer = wire.bsm_jer()
     container = data.draw(st.sampled_from(list(containers(jer))))
@@ -72,4 +72,5 @@ def test_any_json_in_any_member_is_refused_or_survives(data, replacement):
         frame = encode_frame(jer)
     except EncodeError:
         return
-    assert json.dumps(decode_frame(frame)).upper() == json.dumps(jer).upper()
+    assert not isinstance(replacement, bool)
+    assert decode_frame(frame) == jer

@@ -144,6 +144,7 @@ def test_bytes_after_a_frame_are_ignored():
         ({"speed": 8192}, ".speed", r"8192 is outside 0\.\.8191"),
         ({"speed": -1}, ".speed", "-1 is outside"),
         ({"speed": True}, ".speed", "expected an integer"),
+        ({"speed": 5.5}, ".speed", "expected an integer"),
         ({"speed": "5"}, ".speed", "expected an integer"),
         ({"sped": 5}, "", "unknown member 'sped': did you mean 'speed'"),
         ({"size": {"width": 1}}, ".size.length", "is missing"),
@@ -178,6 +179,10 @@ def test_an_encode_error_names_the_field(change, path, problem):
 def test_what_asn1tools_would_write_wrongly_is_refused(type_name, jer, message):
     with pytest.raises(EncodeError, match=message):
         encode(type_name, jer)
+
+
+def test_a_whole_number_may_have_a_point_as_data_frames_write_it():
+    assert encode("Speed", 500.0) == encode("Speed", 500)
 
 
 def test_a_frame_of_an_unknown_type_is_not_encoded():
