@@ -5,32 +5,49 @@ already checked and serialised, so a message's metadata and payload are each wri
 """
 
 import binascii
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 import orjson
 
+from ode.codecs.envelope import leading_frame
 from ode.codecs.errors import DecodeError, EncodeError
 from ode.codecs.j2735 import decode_frame, encode_frame
 from ode.flow.records import Reason, Record, Reject
 from ode.ingest import messages, metadata, topics
 from ode.ingest.frames import find_message, message_type
 from ode.ingest.messages import MessageType
-from ode.ingest.metadata import HEX_DATA, STATUS_DATA
 
 CACHED_FRAMES = 1024
 MAX_CACHED_FRAME_BYTES = 2304
 """The most that a radio frame holds. Decoded, a frame is about a hundred times its size."""
 
-_DECODED_MEMBERS = b'"payloadType":"%s"' % metadata.DECODED_PAYLOAD.encode()
-_ENCODED_MEMBERS = (
-    b'"payloadType":"%s","encodings":[{"elementName":"unsecuredData","elementType":"MessageFrame","encodingRule":"UPER"}]'
-    % metadata.ENCODED_PAYLOAD.encode()
-)
-_DATA_TYPES = {
-    kind: f"us.dot.its.jpo.asn.j2735.r2024.{kind.jer_name}.{kind.jer_name}MessageFrame"
+
+class _Form:
+    """The fixed parts of a topic's values, between which a message's own are spliced."""
+
+    def __init__(self, data_type: str, **fixed_metadata: object) -> None:
+        self.data_type = data_type
+        self._start = b'{"metadata":%s,' % orjson.dumps(fixed_metadata)[:-1]
+        self._middle = b',"payload":{"dataType":%s,"data":' % orjson.dumps(data_type)
+
+    def value(self, members_json: bytes, data_json: bytes) -> bytes:
+        return b"".join((self._start, members_json, self._middle, data_json, b"}}"))
+
+
+_FOR_CODEC = {
+    "payloadType": metadata.ENCODED_PAYLOAD,
+    "encodings": [{"elementName": "unsecuredData", "elementType": "MessageFrame", "encodingRule": "UPER"}],
+}
+_TO_DECODE = _Form(metadata.HEX_DATA, **_FOR_CODEC)
+_DECODED = _Form("MessageFrame", **_FOR_CODEC)
+_FAILED = _Form(metadata.STATUS_DATA, **_FOR_CODEC)
+_PUBLISHED = {
+    kind: _Form(
+        f"us.dot.its.jpo.asn.j2735.r2024.{kind.jer_name}.{kind.jer_name}MessageFrame",
+        payloadType=metadata.DECODED_PAYLOAD,
+    )
     for kind in messages.MESSAGE_TYPES
 }
 
@@ -62,21 +79,18 @@ _parse_encoded = msgspec.json.Decoder(_EncodedRecord).decode
 _parse_decoded = msgspec.json.Decoder(_DecodedRecord).decode
 
 
-@dataclass(slots=True)
-class _Message:
+class _Message(msgspec.Struct, gc=False):
     """What the steps have learnt about one message so far."""
 
     kind: MessageType
     metadata: dict[str, Any]
-    metadata_json: bytes
+    members_json: bytes
+    """The metadata that is the same on every topic, without its opening brace."""
     frame: bytes = b""
+    from_frame: bytes = b""
+    """The frame and what follows it, such as a signature."""
     jer: Any = None
     jer_json: bytes = b""
-
-    def for_codec(self, data_type: bytes, data: bytes) -> bytes:
-        """The value for one of the two decoder topics."""
-        members = self.metadata_json.replace(_DECODED_MEMBERS, _ENCODED_MEMBERS, 1)
-        return _value(members, data_type, data)
 
 
 class _Checked(Record):
@@ -88,20 +102,23 @@ class _Checked(Record):
 
 def route_raw(record: Record) -> list[Record]:
     """Remove whatever comes before the frame."""
-    message, from_frame = _read_encoded(record, messages.BY_RAW_TOPIC[record.topic])
-    data = b'{"bytes":"%s"}' % binascii.hexlify(from_frame).upper()
-    return [_checked(topics.DECODER_INPUT, message.for_codec(HEX_DATA.encode(), data), record.key, message)]
+    message = _read_encoded(record, messages.BY_RAW_TOPIC[record.topic])
+    data_json = b'{"bytes":"%s"}' % binascii.hexlify(message.from_frame).upper()
+    output = _Checked(topics.DECODER_INPUT, _TO_DECODE.value(message.members_json, data_json), record.key)
+    output.message = message
+    return [output]
 
 
 def decode(record: Record) -> list[Record]:
-    message = record.message if isinstance(record, _Checked) else _read_encoded(record, None)[0]
-    cached = message.kind.repeats and len(message.frame) <= MAX_CACHED_FRAME_BYTES
+    message = record.message if isinstance(record, _Checked) else _read_encoded(record, None)
     try:
-        message.jer, message.jer_json = (_decoded_once if cached else _decoded)(message.frame)
+        message.jer, message.jer_json = _decoded_message(message)
     except DecodeError as error:
         status = orjson.dumps({"code": "INVALID_DATA_TYPE_ERROR", "message": str(error)})
-        return [Record(topics.DECODER_OUTPUT, message.for_codec(STATUS_DATA.encode(), status), record.key)]
-    return [_checked(topics.DECODER_OUTPUT, message.for_codec(b"MessageFrame", message.jer_json), record.key, message)]
+        return [Record(topics.DECODER_OUTPUT, _FAILED.value(message.members_json, status), record.key)]
+    output = _Checked(topics.DECODER_OUTPUT, _DECODED.value(message.members_json, message.jer_json), record.key)
+    output.message = message
+    return [output]
 
 
 def route_decoded(record: Record) -> list[Record]:
@@ -111,7 +128,7 @@ def route_decoded(record: Record) -> list[Record]:
     value, doc = _published(message)
     routed = [Record(topic, value, key) for topic in kind.also.get(message.metadata.get("recordType", ""), ())]
     if kind is messages.BSM:
-        return [*routed, _checked(topics.BSM_POJO, value, key, message, doc)]
+        return [*routed, _Checked(topics.BSM_POJO, value, key, doc=doc)]
     if kind.pojo_topic:
         routed.append(Record(kind.pojo_topic, value, key))
     return [*routed, Record(kind.json_topic, value, key, doc=doc)]
@@ -124,22 +141,24 @@ def bsm_to_json(record: Record) -> list[Record]:
     return [Record(topics.BSM_JSON, value, record.key, doc=doc)]
 
 
-def _read_encoded(record: Record, expected: MessageType | None) -> tuple[_Message, bytes]:
-    """Also returns the bytes from the frame's start to the end of the record's."""
+def _read_encoded(record: Record, expected: MessageType | None) -> _Message:
     encoded = record.parsed(_parse_encoded)
     try:
         data = bytes.fromhex(encoded.payload.data.text)
     except ValueError as error:
         raise Reject(Reason.MALFORMED_RECORD, f"payload.data.bytes is not hex: {error}") from None
-    kind, envelope = find_message(data, expected)
-    members = metadata.completed(encoded.metadata, record.trace.stamp_us // 1000)
-    return _Message(kind, members, orjson.dumps(members), envelope.frame), envelope.data[envelope.offset :]
+    kind, frame = expected, leading_frame(data)
+    if kind is None or frame is None or frame[1] != kind.id:
+        kind, envelope = find_message(data, expected)
+        frame, data = envelope.frame, envelope.data[envelope.offset :]
+    members = metadata.completed(encoded.metadata, record.trace.stamp_us)
+    return _Message(kind, members, orjson.dumps(members)[1:], frame, data)
 
 
 def _read_decoded(record: Record, expected: MessageType | None) -> _Message:
     decoded = record.parsed(_parse_decoded)
     data = decoded.payload.data
-    if decoded.payload.data_type == STATUS_DATA:
+    if decoded.payload.data_type == metadata.STATUS_DATA:
         raise Reject(Reason.UNDECODABLE, str(data.get("message", "the decoder gave no reason")))
     try:
         # Consumers rely on a JSON topic holding valid J2735, and a round trip is the full check of that.
@@ -147,8 +166,17 @@ def _read_decoded(record: Record, expected: MessageType | None) -> _Message:
     except (EncodeError, DecodeError) as error:
         raise Reject(Reason.MALFORMED_RECORD, f"payload.data is not a MessageFrame: {error}") from None
     kind = message_type(jer["messageId"], expected)
-    members = metadata.completed(decoded.metadata, record.trace.stamp_us // 1000)
-    return _Message(kind, members, orjson.dumps(members), jer=jer, jer_json=jer_json)
+    members = metadata.completed(decoded.metadata, record.trace.stamp_us)
+    return _Message(kind, members, orjson.dumps(members)[1:], jer=jer, jer_json=jer_json)
+
+
+def _decoded_message(message: _Message) -> tuple[Any, bytes]:
+    cached = message.kind.repeats and len(message.frame) <= MAX_CACHED_FRAME_BYTES
+    try:
+        return _decoded_once(message.frame) if cached else _decoded(message.frame)
+    except DecodeError:
+        # What starts like a frame was taken on trust, to spare a trial decode. It may have been a vendor's header.
+        return _decoded(find_message(message.from_frame, message.kind)[1].frame)
 
 
 def _decoded(frame: bytes) -> tuple[Any, bytes]:
@@ -161,16 +189,7 @@ _decoded_once = lru_cache(maxsize=CACHED_FRAMES)(_decoded)
 
 def _published(message: _Message) -> tuple[bytes, dict[str, Any]]:
     """The record of the JSON topics, as bytes and as parsed."""
-    data_type = _DATA_TYPES[message.kind]
-    doc = {"metadata": message.metadata, "payload": {"dataType": data_type, "data": message.jer}}
-    return _value(message.metadata_json, data_type.encode(), message.jer_json), doc
-
-
-def _value(metadata_json: bytes, data_type: bytes, data: bytes) -> bytes:
-    return b"".join((b'{"metadata":', metadata_json, b',"payload":{"dataType":"', data_type, b'","data":', data, b"}}"))
-
-
-def _checked(topic: str, value: bytes, key: bytes | None, message: _Message, doc: Any = None) -> Record:
-    record = _Checked(topic, value, key, None, doc)
-    record.message = message
-    return record
+    form = _PUBLISHED[message.kind]
+    message.metadata["payloadType"] = metadata.DECODED_PAYLOAD
+    doc = {"metadata": message.metadata, "payload": {"dataType": form.data_type, "data": message.jer}}
+    return form.value(message.members_json, message.jer_json), doc

@@ -60,7 +60,6 @@ class Given(TypedDict, total=False):
 
 _WHEN_ABSENT: dict[str, Any] = {
     **COMMON,
-    "payloadType": DECODED_PAYLOAD,
     "logFileName": "",
     "receivedMessageDetails": {"rxSource": "NA"},
     "recordGeneratedAt": "",
@@ -71,13 +70,13 @@ _WHEN_ABSENT: dict[str, Any] = {
 }
 
 
-def completed(given: Given, arrival_ms: int) -> dict[str, Any]:
-    """The metadata as the decoded topics have it."""
+def completed(given: Given, arrival_us: int) -> dict[str, Any]:
+    """The metadata as the decoded topics have it, but for `payloadType`."""
     metadata = {**_WHEN_ABSENT, **given}
     if None in given.values():
         metadata = _WHEN_ABSENT | {name: value for name, value in given.items() if value is not None}
     if not metadata.get("odeReceivedAt"):
-        metadata["odeReceivedAt"] = format_time(arrival_ms)
+        metadata["odeReceivedAt"] = format_time(arrival_us // 1000)
     return metadata
 
 

@@ -1,11 +1,13 @@
 """Which UDP ports are listened on, and for what."""
 
+import json
 import os
 import re
 from collections import Counter
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BaseModel, Field, IPvAnyAddress, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, IPvAnyAddress, field_validator, model_validator
+from pydantic_settings import NoDecode
 
 from ode.ingest import messages
 from ode.ingest.messages import MessageType
@@ -31,6 +33,13 @@ class _MappedSource(BaseModel, frozen=True):
     type: str
     origin_ip: IPvAnyAddress = Field(alias="origin-ip")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_whole(cls, source: object) -> object:
+        if not isinstance(source, dict) or not source.keys() >= {"port", "type", "origin-ip"}:
+            raise ValueError("each source needs port, type and origin-ip")
+        return source
+
     @field_validator("type")
     @classmethod
     def _known_type(cls, name: str) -> str:
@@ -38,6 +47,13 @@ class _MappedSource(BaseModel, frozen=True):
         if name.upper() not in names:
             raise ValueError(f"the type {name!r} is not one of {', '.join(names)}")
         return name.upper()
+
+
+def _from_json(sources: object) -> object:
+    try:
+        return json.loads(sources) if isinstance(sources, str) else sources
+    except ValueError as error:
+        raise ValueError(f"not JSON: {error}") from None
 
 
 def _numbered_sources() -> list[dict[str, str]]:
@@ -81,7 +97,7 @@ class ReceiverSettings(Settings):
         "ode.receivers.generic.receiver-port", messages.GENERIC_PORT
     )
     """The UDP port that takes any of the ten types."""
-    ode_port_mapped_ingest_sources: tuple[_MappedSource, ...] = ()
+    ode_port_mapped_ingest_sources: Annotated[tuple[_MappedSource, ...], NoDecode, BeforeValidator(_from_json)] = ()
     """Ports that each stand for one RSU, as JSON: `[{"port": 5001, "type": "SPAT", "origin-ip": "10.0.0.7"}]`.
     Numbered variables such as `ODE_PORT_MAPPED_INGEST_SOURCES_0_PORT` work too."""
 
