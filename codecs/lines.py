@@ -149,8 +149,8 @@ def _time_ms(record: dict[str, Any], name: str) -> int | None:
             if time_ms in _PLAUSIBLE_MS:
                 return time_ms
     try:
-        moment = datetime.fromisoformat(time)
-    except (TypeError, ValueError):
+        moment = datetime.fromisoformat(time if isinstance(time, str) else "")
+    except ValueError:
         raise CodecError(f"{name} is neither ISO 8601 nor seconds or milliseconds since 1970") from None
     if moment.tzinfo is None:
         raise CodecError(f"{name} has no time zone: add Z or an offset")
