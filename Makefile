@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-system test-cluster lint imports types source-links bench docs constraints
+.PHONY: install demo test test-system test-cluster lint imports types source-links bench docs
 
 install: $(INSTALLED)
 
@@ -47,9 +47,3 @@ bench: install
 
 docs: install
 	$(BIN)/python -m ode.manual docs
-
-# Pins the newest versions that pyproject.toml allows.
-constraints:
-	$(PYTHON) -m venv --clear build/newest
-	build/newest/bin/pip install --quiet --editable ".[broker,dev]"
-	build/newest/bin/pip freeze --all --exclude pip --exclude-editable > constraints.txt

@@ -46,7 +46,7 @@ def command(data_dir: Path, demo: bool) -> None:
         start = partial(start_module, supervisor, environment)
         if demo:
             start("The simulated roadside", "ode.simulator.roadside")
-        start("The worker", "faust -A ode.app worker")
+        start("The worker", "faust -A ode.app --quiet worker")
         start("The UDP sidecar", "ode.cli ingress")
         supervisor.wait_until(partial(is_healthy, host, http.ode_http_port))
         if demo:
