@@ -112,7 +112,7 @@ class _Timeline:
             if box is None:
                 return
             self._make_room(stamp_us)
-        entry = self._entries[number] = self._entries.pop(number, None) or _Entry()
+        entry = self._entries[number] = self._entries.pop(number, _Entry())
         entry.heard_us = max(entry.heard_us, stamp_us)
         place = bisect_right(entry.versions, stamp_us, key=_stamp)
         if place == 0 or entry.versions[place - 1][1] != box:
@@ -216,7 +216,7 @@ class BoxIndex:
         return sorted(found)
 
     def _timeline(self, name: str) -> _Timeline:
-        timeline = self._timelines[name] = self._timelines.pop(name, None) or _Timeline()
+        timeline = self._timelines[name] = self._timelines.pop(name) if name in self._timelines else _Timeline()
         if len(self._timelines) > MAX_TIMELINES:
             del self._timelines[next(each for each in self._timelines if each != LIVE)]
         return timeline

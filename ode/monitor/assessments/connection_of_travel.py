@@ -67,6 +67,7 @@ ASSESSMENT = Assessment(
     event_topic=topics.CONNECTION_EVENT,
     topic=topics.CONNECTION_ASSESSMENT,
     list_member="connectionOfTravelAssessmentGroups",
+    max_items=128,
     look_back_days=LOOK_BACK_DAYS,
     min_events=MIN_EVENTS,
     decode=msgspec.json.Decoder(ConnectionEvent).decode,

@@ -125,6 +125,7 @@ ASSESSMENT = Assessment(
     event_topic=topics.LANE_DIRECTION_EVENT,
     topic=topics.LANE_DIRECTION_ASSESSMENT,
     list_member="laneDirectionOfTravelAssessmentGroup",
+    max_items=300,
     look_back_days=LOOK_BACK_DAYS,
     min_events=MIN_EVENTS,
     decode=msgspec.json.Decoder(LaneDirectionEvent).decode,

@@ -10,7 +10,7 @@ from ode.flow.records import Record, Trait
 from ode.flow.steps import Context, Keyed
 from ode.monitor.assessments import connection_of_travel, lane_direction, stop_line_passage, stop_line_stop
 from ode.monitor.assessments.tallies import BUCKETS, Assessment, Event, Tally
-from ode.monitor.checks import DAY_MS
+from ode.monitor.checks import DAY_MS, HOUR_MS
 from ode.monitor.config import Config, Values
 from ode.monitor.events import Members, Origin, emit_assessment
 from ode.monitor.messages import Name
@@ -22,9 +22,6 @@ ASSESSMENTS: tuple[Assessment[Any], ...] = (
     stop_line_passage.ASSESSMENT,
     stop_line_stop.ASSESSMENT,
 )
-MAX_TALLIES = 400
-"""Of each assessment, over all the regions that share the id."""
-MAX_SHEETS = 32
 
 _BY_TOPIC = {assessment.event_topic: assessment for assessment in ASSESSMENTS}
 _BY_NAME = {assessment.check.name: assessment for assessment in ASSESSMENTS}
@@ -44,12 +41,15 @@ class Item(NamedTuple):
 
 
 def read_event(record: Record) -> Keyed | None:
-    if record.trace.traits & Trait.HISTORY:
+    if Trait.HISTORY in record.trace.traits:
         return None
     assessment = _BY_TOPIC[record.topic]
     event = record.parsed(assessment.decode)
     key = Record(record.topic, record.key or b"{}").parsed(_decode_key)
-    return Keyed(str(event.intersection_id), assessment.time_ms(event), Item(assessment, key.rsu_id, event))
+    # An event comes minutes after what it describes. That must not look like a clock that was set back.
+    happened_ms, arrived_ms = assessment.time_ms(event), record.trace.stamp_us // 1000
+    time_ms = arrived_ms if abs(arrived_ms - happened_ms) <= HOUR_MS else happened_ms
+    return Keyed(str(event.intersection_id), time_ms, Item(assessment, key.rsu_id, event))
 
 
 class Sheet(Struct):
@@ -83,7 +83,7 @@ class Assessments(Struct):
         sheet = max(matching, key=lambda sheet: sheet.origin.region == event.region, default=None)
         key = str(reading.ids)
         if sheet is None or key not in sheet.tallies:
-            if sum(len(each.tallies) for each in sheets) >= MAX_TALLIES or (not sheet and len(sheets) >= MAX_SHEETS):
+            if sum(len(each.tallies) for each in sheets) >= assessment.max_items:
                 context.count("assessment_items_over_capacity")
                 return
             if sheet is None:

@@ -85,6 +85,7 @@ ASSESSMENT = Assessment(
     event_topic=topics.PASSAGE_EVENT,
     topic=topics.PASSAGE_ASSESSMENT,
     list_member="stopLinePassageAssessmentGroup",
+    max_items=32,
     look_back_days=LOOK_BACK_DAYS,
     min_events=MIN_EVENTS,
     decode=msgspec.json.Decoder(PassageEvent).decode,

@@ -80,6 +80,7 @@ ASSESSMENT = Assessment(
     event_topic=topics.STOP_EVENT,
     topic=topics.STOP_ASSESSMENT,
     list_member="stopLineStopAssessmentGroup",
+    max_items=32,
     look_back_days=LOOK_BACK_DAYS,
     min_events=MIN_EVENTS,
     decode=msgspec.json.Decoder(StopEvent).decode,

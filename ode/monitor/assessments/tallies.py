@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta, Struct, field
 
@@ -16,7 +16,7 @@ from ode.monitor.notifications import Involved
 from ode.monitor.parameters import LONG, Parameter, Units, parameter
 
 BUCKETS = 24
-MAX_SAMPLES = 50
+MAX_SAMPLES = 31
 
 _SAMPLE = struct.Struct("<qdd")
 
@@ -92,6 +92,8 @@ class Assessment(Generic[E]):
     event_topic: str
     topic: str
     list_member: str
+    max_items: int
+    """Over all the regions that share an intersection id."""
     look_back_days: Parameter[int]
     min_events: Parameter[int]
     decode: Callable[[bytes], E]
@@ -99,7 +101,7 @@ class Assessment(Generic[E]):
     read: Callable[[E, Values], Reading | None]
     """The first amount counts the event. None leaves it out."""
     item: Callable[[Tally, Values], Members]
-    fault: Callable[[dict[str, Any], Values], Fault | None]
+    fault: Callable[[Members, Values], Fault | None]
     """Asked only of an item that has enough events."""
 
 

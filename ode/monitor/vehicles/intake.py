@@ -47,7 +47,7 @@ _decode_event = msgspec.json.Decoder(_BsmEvent).decode
 
 
 def read_message(record: Record) -> Keyed | None:
-    if record.trace.traits & Trait.HISTORY:
+    if Trait.HISTORY in record.trace.traits:
         return None
     if record.topic == topics.BSM_INTERSECTION:
         bsm = record.parsed(decode_bsm)
@@ -63,7 +63,7 @@ def read_message(record: Record) -> Keyed | None:
 
 
 def read_path(record: Record) -> Keyed | None:
-    if record.value is None or record.trace.traits & Trait.HISTORY:
+    if record.value is None or Trait.HISTORY in record.trace.traits:
         return None
     ends = record.parsed(_decode_ends)
     if ends is None or ends[0].history:

@@ -45,7 +45,7 @@ WAITING_MPS = 1
 """A vehicle this slow, and no further than that over the line, is waiting at it: GPS and drivers both overshoot."""
 COMMITTED_CM = 400
 HARD_BRAKING_MPS2 = 8
-"""A crossing counts once the vehicle is, or could no longer help being, that far over the line."""
+"""A crossing counts once the vehicle is that far over the line, or when last heard was too fast to stop before."""
 _RIVAL_REACH = 3
 """Stop lines are staggered, so lanes out to this many match distances compete, though only a near one can win."""
 _TURNED_BACK_CM = 2000
@@ -186,7 +186,9 @@ def _match(lines: Axes, places: Floats, courses: Floats, reach_cm: float, tolera
     progress = np.diff(ahead)
     share = (-ahead[:, :-1] / np.where(progress == 0, 1, progress)).clip(0, 1)
     ahead, right = ahead[:, :-1] + share * progress, right[:, :-1] + share * np.diff(right)
-    squared = np.where(aligned[:, :-1] | aligned[:, 1:], ahead * ahead + right * right, np.inf)
+    # GPS drifts back a little. A long step back is a vehicle that went round the block unheard.
+    forward = (aligned[:, :-1] | aligned[:, 1:]) & (progress > -OVERSHOOT_CM)
+    squared = np.where(forward, ahead * ahead + right * right, np.inf)
     steps = squared.argmin(axis=1)
     nearest = np.arange(len(steps)), steps
     offsets_cm = np.where(squared[nearest] <= (_RIVAL_REACH * reach_cm) ** 2, np.abs(right[nearest]), np.inf)
@@ -196,9 +198,10 @@ def _match(lines: Axes, places: Floats, courses: Floats, reach_cm: float, tolera
 
 
 def _crossing(track: Track, ahead_cm: Floats, nearest_step: int) -> Crossing | None:
-    braking_cm = np.nan_to_num(track.speeds_mps) ** 2 / (2 * HARD_BRAKING_MPS2) * 100
     behind = (ahead_cm <= 0) | ((ahead_cm <= OVERSHOOT_CM) & (track.speeds_mps < WAITING_MPS))
-    committed = np.flatnonzero((~behind & (ahead_cm + braking_cm > COMMITTED_CM))[nearest_step:])
+    reached_cm = ahead_cm.copy()
+    reached_cm[-1] += np.fmax(track.speeds_mps[-1], 0) ** 2 / (2 * HARD_BRAKING_MPS2) * 100
+    committed = np.flatnonzero((~behind & (reached_cm > COMMITTED_CM))[nearest_step:])
     if not len(committed):
         return None
     earlier = np.flatnonzero(behind[: nearest_step + committed[0]])
