@@ -49,6 +49,8 @@ HARD_BRAKING_MPS2 = 8
 _RIVAL_REACH = 3
 """Stop lines are staggered, so lanes out to this many match distances compete, though only a near one can win."""
 _TURNED_BACK_CM = 2000
+_OPPOSITE = -0.9
+"""The cosine of about 155 degrees."""
 
 
 @dataclass(frozen=True)
@@ -154,12 +156,14 @@ def find_route(track: Track, roads: Roads, values: Values, tolerance_deg: float)
     ingress = crossing = None
     after = 0
     line = _match(roads.stop_lines, track.places, courses, reach_cm, tolerance_deg)
-    if line and line.ahead_cm <= reach_cm:
+    if line and line.ahead_cm <= reach_cm and not _is_against(roads.exits, line, reach_cm):
         ingress = roads.stop_lines.segments[line.row].lane
         crossing = _crossing(track, roads.stop_lines.measure(track.places, line.row)[0], line.step)
         after = crossing.before if crossing else len(track.rows)
     way_out = _match(roads.exits, track.places[:, after:], courses[:, after:], reach_cm, tolerance_deg)
-    egress = roads.exits.segments[way_out.row].lane if way_out else None
+    egress = None
+    if way_out and not _is_against(roads.stop_lines, way_out, reach_cm):
+        egress = roads.exits.segments[way_out.row].lane
     if ingress is None:
         return Route(egress=egress)
     connections = roads.intersection.connections
@@ -173,6 +177,9 @@ class _Match(NamedTuple):
     step: int
     """The track came nearest between this BSM and the next."""
     ahead_cm: float
+    offset_cm: float
+    place: Floats
+    direction: Floats
 
 
 def _match(lines: Axes, places: Floats, courses: Floats, reach_cm: float, tolerance_deg: float) -> _Match | None:
@@ -193,8 +200,18 @@ def _match(lines: Axes, places: Floats, courses: Floats, reach_cm: float, tolera
     nearest = np.arange(len(steps)), steps
     offsets_cm = np.where(squared[nearest] <= (_RIVAL_REACH * reach_cm) ** 2, np.abs(right[nearest]), np.inf)
     row = int(offsets_cm.argmin())
-    match = _Match(row, int(steps[row]), float(ahead[row, steps[row]]))
-    return match if offsets_cm[row] <= reach_cm and match.ahead_cm >= -reach_cm else None
+    step = int(steps[row])
+    if offsets_cm[row] > reach_cm or ahead[row, step] < -reach_cm:
+        return None
+    place = places[:, step] + share[row, step] * (places[:, step + 1] - places[:, step])
+    return _Match(row, step, ahead[row, step], offsets_cm[row], place, lines.directions[row])
+
+
+def _is_against(others: Axes, match: _Match, reach_cm: float) -> bool:
+    """Whether the vehicle is far nearer to a lane of the opposite way: one drawn backwards, beside the matched one."""
+    ahead, right = others.measure(match.place)
+    beside = (others.directions @ match.direction < _OPPOSITE) & (np.abs(ahead) <= _RIVAL_REACH * reach_cm)
+    return bool((beside & (np.abs(right) < match.offset_cm / 2)).any())
 
 
 def _crossing(track: Track, ahead_cm: Floats, nearest_step: int) -> Crossing | None:

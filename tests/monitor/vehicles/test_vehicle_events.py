@@ -210,3 +210,10 @@ def test_f20_lane_drawn_backwards_is_measured_by_the_traffic_against_it():
     result = driven(LEFT_TURN, lanes=LANES | {2: lane(LANES[2]["points"])})
     events = picked(result, topics.LANE_DIRECTION_EVENT, "laneID", "expectedHeading", "medianVehicleHeading")
     assert sorted(events) == [(2, 180, 0), (13, 270, 270)]
+
+
+def test_traffic_in_a_lane_drawn_backwards_is_not_credited_to_the_lane_beside_it():
+    backwards_ingress = driven(LEFT_TURN, lanes=LANES | {2: lane(LANES[2]["points"])})
+    assert backwards_ingress.records(topics.PASSAGE_EVENT) == []
+    backwards_egress = driven(THROUGH, lanes=LANES | {11: lane(LANES[11]["points"], {})})
+    assert picked(backwards_egress, topics.PASSAGE_EVENT, "egressLane") == [-1]
