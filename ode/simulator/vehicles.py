@@ -1,7 +1,7 @@
 """How the vehicles of one intersection drive."""
 
 import math
-from collections.abc import Set
+from collections.abc import Container, Set
 from dataclasses import dataclass, field
 from random import Random
 
@@ -19,7 +19,11 @@ _HEADWAY_S = 0.7
 _ENTRY_GAP_M = 25.0
 _STOPPED_MPS = 0.44704
 _TOO_FAST_TO_STOP_MPS = 5.0
-_REACTION_TICKS, _GREEN_MARGIN_TICKS, _EARLY_RED_TICKS, _DAWDLE_TICKS, _EXTRA_VEHICLE_TICKS = 4, 5, 30, 50, 40
+_REACTION_TICKS = 4
+_GREEN_MARGIN_TICKS = 5
+_EARLY_RED_TICKS = 30
+_DAWDLE_TICKS = 50
+_MOST_EXTRA_VEHICLES = 6
 _RECKLESS_SHARE = 0.3
 # Keeps the share of yellow and red passages under the monitor's thresholds over any ten or more.
 _GREENS_BETWEEN_LATE_PASSAGES = 11
@@ -74,7 +78,7 @@ class Traffic:
                 self._tell_truth(vehicle, whole=vehicle.came_in_run)
         if self._missing:
             self._missing -= self._enter(self._any_movement())
-        if tick % _EXTRA_VEHICLE_TICKS == 0 and not TRAFFIC_KINDS.isdisjoint(planted):
+        if TRAFFIC_KINDS & planted and sum(vehicle.extra for vehicle in self.vehicles) < _MOST_EXTRA_VEHICLES:
             turn = Turn.RIGHT if Kind.UNMAPPED_CONNECTION in planted else Turn.STRAIGHT
             [movement] = (move for move in self._site.movements if (move.ingress.id, move.turn) == (FAULTY_LANE, turn))
             self._enter(movement, extra=True)
@@ -115,7 +119,7 @@ class Traffic:
         self.vehicles.append(vehicle)
         return True
 
-    def _drive(self, vehicle: Vehicle, leader: Vehicle | None, tick: int, planted: Set[Kind] | tuple[()]) -> None:
+    def _drive(self, vehicle: Vehicle, leader: Vehicle | None, tick: int, planted: Container[Kind]) -> None:
         route, place_m = vehicle.route, vehicle.place_m
         speed = min(vehicle.speed_mps + _ACCELERATION_MPS2 * _TICK_S, vehicle.cruise_mps)
         if place_m < route.curve_end_m:
@@ -136,7 +140,7 @@ class Traffic:
         if place_m < 0:
             self._observe(vehicle, tick * TICK_MS + vehicle.offset_ms)
 
-    def _decides_to_go(self, vehicle: Vehicle, tick: int, planted: Set[Kind] | tuple[()]) -> bool:
+    def _decides_to_go(self, vehicle: Vehicle, tick: int, planted: Container[Kind]) -> bool:
         if Kind.RED_RUNNING in planted:
             return True
         group = vehicle.route.movement.signal_group
