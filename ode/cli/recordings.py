@@ -1,15 +1,13 @@
 """The FILE arguments of `ode analyze` and `ode replay`, as one stream of arrivals."""
 
-import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from operator import attrgetter
 from pathlib import Path
 
 from ode.cli.inputs import STDIN, open_input
 from ode.errors import UserError
 from ode.flow.records import Arrival
-from ode.ingest.arrivals import from_file
+from ode.ingest.arrivals import from_files
 
 
 def open_recordings(stack: ExitStack, names: Sequence[str]) -> Iterator[Arrival]:
@@ -18,10 +16,7 @@ def open_recordings(stack: ExitStack, names: Sequence[str]) -> Iterator[Arrival]
     if len(set(paths)) < len(paths):
         raise UserError("a file is given twice, which would double its message rates")
     longest = max(names, key=lambda name: 0 if name == STDIN else Path(name).stat().st_size)
-    files = [
-        from_file(
-            stack.enter_context(open_input(name, show_progress=name == longest)), "stdin" if name == STDIN else name
-        )
-        for name in names
-    ]
-    return files[0] if len(files) == 1 else heapq.merge(*files, key=attrgetter("time_ms"))
+    streams = [stack.enter_context(open_input(name, show_progress=name == longest)) for name in names]
+    return from_files(
+        [(stream, "stdin" if name == STDIN else name) for stream, name in zip(streams, names, strict=True)]
+    )

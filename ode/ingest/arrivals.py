@@ -1,10 +1,12 @@
 """Datagrams and files, as the records that they enter the flow with. Each piece of input gives exactly one."""
 
 import hashlib
+import heapq
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import PurePath
 from typing import IO
 
@@ -13,7 +15,7 @@ from ode.codecs.files import read_messages
 from ode.codecs.logs import read_log
 from ode.flow.records import Arrival, Reason, Record, Reject, Trace, Trait
 from ode.ingest.entries import datagram_record, rejected_record
-from ode.ingest.file_clock import with_times
+from ode.ingest.file_clock import Item, with_times
 from ode.ingest.logged import LogFile, Serials
 from ode.ingest.messages import MessageType
 from ode.ingest.metadata import stream_ids
@@ -35,21 +37,14 @@ def from_datagram(datagram: bytes, origin_ip: str, time_ms: int, expected: Messa
 
 
 def from_file(stream: IO[bytes], name: str) -> Iterator[Arrival]:
-    """Any file that is read, as if it were being received at its recorded times. The result is the same each time."""
-    name = _as_text(name)
-    ids = stream_ids(uuid.uuid5(uuid.NAMESPACE_URL, name))
-    log = LogFile(PurePath(name).name, Serials(next(ids)))
-    for item, time_ms in with_times(read_messages(stream, name)):
-        if isinstance(item, Damage):
-            record, sender, traits = _damaged(item, name, time_ms), name, Trait.NONE
-        else:
-            sender = (item.sender or name)[:MAX_SENDER_LENGTH]
-            try:
-                record, traits = _recorded(item, time_ms, log, next(ids)), _traits(item)
-            except Reject as reject:
-                record, traits = _unusable(item, reject, sender, time_ms), Trait.NONE
-        record.route = sender
-        yield Arrival(record, time_ms, sender, traits)
+    return from_files([(stream, name)])
+
+
+def from_files(files: Sequence[tuple[IO[bytes], str]]) -> Iterator[Arrival]:
+    """Named files of any kind, merged as if being received at their recorded times. The result is always the same."""
+    timed = with_times(read_messages(stream, _as_text(name)) for stream, name in files)
+    arrivals = [_replayed(items, _as_text(name)) for items, (_, name) in zip(timed, files, strict=True)]
+    return heapq.merge(*arrivals, key=attrgetter("time_ms"))
 
 
 def from_upload(stream: IO[bytes], name: str, serials: Serials, now_ms: Callable[[], int]) -> Iterator[Arrival]:
@@ -69,6 +64,22 @@ def from_upload(stream: IO[bytes], name: str, serials: Serials, now_ms: Callable
                 record = _unusable(item, reject, name, time_ms)
         record.route, record.trace = name, Trace(f"{digest}:{index}")
         yield Arrival(record, time_ms, name, Trait.HISTORY)
+
+
+def _replayed(items: Iterator[tuple[Item, int]], name: str) -> Iterator[Arrival]:
+    ids = stream_ids(uuid.uuid5(uuid.NAMESPACE_URL, name))
+    log = LogFile(PurePath(name).name, Serials(next(ids)))
+    for item, time_ms in items:
+        if isinstance(item, Damage):
+            record, sender, traits = _damaged(item, name, time_ms), name, Trait.NONE
+        else:
+            sender = (item.sender or name)[:MAX_SENDER_LENGTH]
+            try:
+                record, traits = _recorded(item, time_ms, log, next(ids)), _traits(item)
+            except Reject as reject:
+                record, traits = _unusable(item, reject, sender, time_ms), Trait.NONE
+        record.route = sender
+        yield Arrival(record, time_ms, sender, traits)
 
 
 def _recorded(item: Captured, time_ms: int, log: LogFile, stream_id: str) -> Record:

@@ -1,5 +1,6 @@
 """Files as `ode analyze` and `ode replay` take them."""
 
+import io
 import json
 from itertools import pairwise
 
@@ -7,15 +8,17 @@ import pytest
 
 from ode.codecs.j2735 import encode_frame
 from ode.flow.records import Trait
-from ode.flow.times import format_time
+from ode.flow.times import format_time, parse_time
 from ode.flow.topics import INGRESS_REJECTS
 from ode.geojson.times import bsm_time_ms, spat_time_ms
 from ode.ingest import topics
+from ode.ingest.arrivals import from_files
 from tests.ingest.inbound import NOW, NOW_MS, RSU, recording, run, totals
 from tests.support import wire
 from tests.support.shared import shared_path
 from tests.support.wire import bsm, log_record
 
+MADE_UP_MS = parse_time("2000-07-01T00:00:01.200Z")
 FIELD_OUTCOMES = {
     "mmitss/bsm/*": {"BSM": 830 + 7027 + 2335 + 525 + 1229},
     "mmitss/srm/*": {"SRM": 405},
@@ -60,8 +63,8 @@ def test_field_captures_give_their_published_counts(pattern):
     [
         (line(), "a.jsonl", RSU, RSU, Trait.NONE, NOW_MS),
         (line(originIp=None), "a.jsonl", "a.jsonl", "", Trait.OVERHEARD, NOW_MS),
-        (line(time=None), "a.jsonl", RSU, RSU, Trait.UNTIMED, 946_684_801_200),
-        (bsm().hex(), "a.txt", "a.txt", "", Trait.UNTIMED | Trait.OVERHEARD, 946_684_801_200),
+        (line(time=None), "a.jsonl", RSU, RSU, Trait.UNTIMED, MADE_UP_MS),
+        (bsm().hex(), "a.txt", "a.txt", "", Trait.UNTIMED | Trait.OVERHEARD, MADE_UP_MS),
         (log_record(bsm()), "logs/bsmTx", "logs/bsmTx", "", Trait.OVERHEARD, 1000 * wire.START_S + 250),
         (wire.pcap(101, [wire.ipv4(wire.udp(bsm()))]), "a.pcap", RSU, RSU, Trait.NONE, 1000 * wire.START_S),
         (
@@ -121,3 +124,29 @@ def test_made_up_times_put_maps_vehicles_and_signals_on_one_clock():
 def test_a_controller_with_another_date_does_not_move_the_made_up_clock_by_months():
     first, second = made_up_times(spat_at(10, 100), spat_at(300_000, 200))
     assert second - first == 100
+
+
+@pytest.mark.parametrize(
+    ("signals", "signals_time"),
+    [(line(spat_at(252_575, 58_435)), NOW), (spat_at(252_575, 58_435).hex(), "2000-06-24T09:35:58.435Z")],
+    ids=["recorded", "dated by its SPaTs"],
+)
+def test_files_with_no_times_are_placed_beside_one_that_has_them_and_maps_come_first(signals, signals_time):
+    files = {
+        "signals": signals,
+        "vehicles": f"{bsm_at(57_000).hex()}\n{bsm_at(0).hex()}",
+        "map": wire.large_map().hex(),
+    }
+    arrivals = from_files([(io.BytesIO(text.encode()), name) for name, text in files.items()])
+    assert [(each.record.topic, each.time_ms - parse_time(signals_time)) for each in arrivals] == [
+        (topics.MAP_RAW, -1436),
+        (topics.BSM_RAW, -1435),
+        (topics.SPAT_RAW, 0),
+        (topics.BSM_RAW, 1565),
+    ]
+
+
+@pytest.mark.parametrize("time", ["1970-01-01T00:00:00Z", "9999-12-31T23:59:59Z"])
+def test_lines_with_no_time_beside_one_at_the_end_of_the_calendar(time):
+    lines = [line(time=time), *(line(spat_at(0, ms), time=None) for ms in (0, 30_000))]
+    assert totals(run(recording("".join(lines))))["received"] == 3
