@@ -5,6 +5,7 @@ of its own, so that the messages being decoded on the worker's loop do not wait 
 """
 
 import asyncio
+import logging
 import threading
 from collections.abc import Coroutine, Mapping, Sequence
 from functools import cache
@@ -18,6 +19,8 @@ from ode.tim.credentials import Login
 from ode.tim.destinations import Rsu, Snmp
 
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
 
 _DEFAULT_TIMEOUT_MS = 5000
 _OIDS_PER_GET = 50
@@ -93,5 +96,7 @@ async def _on_snmp_thread(call: Coroutine[Any, Any, T]) -> T:
 @cache
 def _snmp_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.SelectorEventLoop()
+    # pysnmp raises on a datagram that is late or garbled. The call that waited for it times out.
+    loop.set_exception_handler(lambda _, event: logger.info("Dropped an SNMP reply: %s", type(event.get("exception"))))
     threading.Thread(target=loop.run_forever, name="snmp", daemon=True).start()
     return loop

@@ -22,6 +22,9 @@ from ode.tim.credentials import Login
 from ode.tim.rows import Value
 
 _KEPT_ENGINES = 64
+_TRIES_PER_ENGINE = 10_000
+"""An engine never forgets an address that it has called."""
+_PASSES_BETWEEN_TRIES = 8
 _BAD_LOGIN = {
     errind.WrongDigest: "the RSU refused the password",
     errind.AuthenticationFailure: "the RSU refused the password",
@@ -46,23 +49,27 @@ class _Engine:
 
     pysnmp: Any = field(default_factory=hlapi.SnmpEngine)
     calls: int = 0
+    tries: int = 0
     discovered: set[tuple[str, int]] = field(default_factory=set)
     is_stale: bool = False
     """It may remember an identity or a clock that an RSU no longer has."""
 
 
 _engines: dict[Login, _Engine] = {}
+_turn = asyncio.Lock()
 
 
 @contextmanager
 def _borrow_engine(login: Login) -> Iterator[_Engine]:
     engine = _engines[login] = _engines.get(login) or _Engine()
     engine.calls += 1
+    engine.tries += 1
     try:
         yield engine
     finally:
         engine.calls -= 1
-        if _engines.get(login) is engine and (engine.is_stale or (not engine.calls and len(_engines) > _KEPT_ENGINES)):
+        is_spare = not engine.calls and len(_engines) > _KEPT_ENGINES
+        if _engines.get(login) is engine and (engine.is_stale or is_spare or engine.tries >= _TRIES_PER_ENGINE):
             del _engines[login]
         if _engines.get(login) is not engine and not engine.calls:
             engine.pysnmp.close_dispatcher()
@@ -116,6 +123,7 @@ async def _try_once(command: Any, peer: Peer, values: Mapping[str, Any]) -> tupl
     name, key = peer.login.username.encode(), peer.login.password.encode()
     user = hlapi.UsmUserData(name, key, key, hlapi.USM_AUTH_HMAC96_SHA, hlapi.USM_PRIV_CFB128_AES)
     target = await _target(peer)
+    await _wait_for_a_turn()
     bindings = [hlapi.ObjectType(hlapi.ObjectIdentity(oid), value) for oid, value in values.items()]
     with _borrow_engine(peer.login) as engine:
         problem, status, _, answer = await command(
@@ -128,6 +136,17 @@ async def _try_once(command: Any, peer: Peer, values: Mapping[str, Any]) -> tupl
         if not isinstance(problem, errind.RequestTimedOut):
             engine.discovered.add(agent)
     return problem, status, answer
+
+
+async def _wait_for_a_turn() -> None:
+    """Start tries no faster than their replies can be read, or with hundreds at once healthy RSUs would time out.
+
+    The loop reads one datagram a pass, and a try brings up to three. Unlike a limit on the tries under way, this gives
+    dead RSUs nothing to hold.
+    """
+    async with _turn:
+        for _ in range(_PASSES_BETWEEN_TRIES):
+            await asyncio.sleep(0)
 
 
 async def _target(peer: Peer) -> Any:

@@ -149,6 +149,12 @@ async def snmpd(tmp_path):
 
 
 @pytest.mark.system
+async def test_hundreds_of_calls_at_once_do_not_time_each_other_out(snmpd):
+    rows = table(snmpd[0], "net-snmp", "net-snmp-password", rsuTimeout=1000)
+    assert await asyncio.gather(*(rows.delete(7) for _ in range(300))) == [None] * 300
+
+
+@pytest.mark.system
 @pytest.mark.parametrize(("protocol", "payload_column"), [("NTCIP1218", 7), ("FOURDOT1", 9)])
 async def test_net_snmp_takes_and_returns_the_row(snmpd, protocol, payload_column):
     port, variables = snmpd
