@@ -1,5 +1,6 @@
 """The Conflict Monitor's `/config` routes. A change is written to Kafka, from where every worker takes it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
@@ -13,6 +14,8 @@ from ode.flow.steps import Services
 from ode.monitor import config_entries as entries
 from ode.monitor.config import Config, IntersectionId, Place, Region
 from ode.monitor.parameters import ConfigError, NotFoundError
+
+TIMEOUT_S = 10
 
 Handler = Callable[[web.Request, Services], Awaitable[object]]
 
@@ -40,15 +43,23 @@ async def publish_defaults(node: Services) -> None:
 
 def _answering(handler: Handler, node: Services) -> Callable[..., Awaitable[web.Response]]:
     async def answer(view: faust.web.View, request: web.Request, **_: Any) -> web.Response:
-        # A client behind a load balancer must see the change that it has just made through another worker.
-        await node.refresh_views()
         try:
-            return web.json_response(await handler(request, node))
+            async with asyncio.timeout(TIMEOUT_S):
+                # A client behind a load balancer must see the change that it has just made through another worker.
+                await node.refresh_views()
+                return web.json_response(await handler(request, node))
+        except TimeoutError:
+            message = f"No answer in {TIMEOUT_S} s: Kafka may be down. A change may still take effect when it is back."
+            return _error(HTTPStatus.SERVICE_UNAVAILABLE, message)
         except ConfigError as error:
             status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.BAD_REQUEST
-            return web.json_response({"result": "ERROR", "success": False, "message": str(error)}, status=status)
+            return _error(status, str(error))
 
     return answer
+
+
+def _error(status: HTTPStatus, message: str) -> web.Response:
+    return web.json_response({"result": "ERROR", "success": False, "message": message}, status=status)
 
 
 async def _list_defaults(request: web.Request, node: Services) -> object:

@@ -95,7 +95,7 @@ class _Judgement(NamedTuple):
     hidden: int
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=8192)
 def _judge(layout: Layout, states: States, enabled: tuple[int, ...], allowed: tuple[AllowedPair, ...]) -> _Judgement:
     released = {group: state for group, state in states if state not in _NOT_RELEASED}
     disabled = layout.intersection.disabled_lanes(enabled)

@@ -40,7 +40,7 @@ class GroupAlignment(Watch):
             turn.report_at(fault, spat)
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=8192)
 def _judge(in_map: frozenset[int], states: States) -> Fault | None:
     in_spat = frozenset(group for group, _ in states)
     if in_map == in_spat:

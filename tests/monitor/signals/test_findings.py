@@ -3,6 +3,7 @@
 import json
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,7 +19,7 @@ from ode.monitor.notifications import MAX_OPEN
 from ode.monitor.parameters import PARAMETERS
 from ode.monitor.signals.intersection import MAX_FEEDS
 from tests.support.flows import run_flow
-from tests.support.shared import shared_json, shared_path
+from tests.support.shared import shared_path
 from tests.support.signals import (
     GREEN,
     RED,
@@ -26,6 +27,7 @@ from tests.support.signals import (
     YELLOW,
     arrival,
     bsm,
+    cases,
     check,
     map_message,
     pick,
@@ -147,7 +149,7 @@ def test_summaries_replace_single_events_and_count_every_sighting():
 
 
 def test_f1_a_summary_is_written_after_its_period_and_grace_in_message_time():
-    (case,) = shared_json("monitor/cases.json")["aggregation_count"]["cases"]
+    (case,) = cases("aggregation_count")
     start_ms = parse_time(case["start"]) - START_MS
     toml = f"spat.validation.aggregateEvents = true\naggregation.interval = {case['interval_s']}"
     arrivals = [spat(start_ms + 1000 * second, missing=[str(second)]) for second in case["event_offsets_s"]]
@@ -166,7 +168,7 @@ def test_published_aggregation_periods():
     def at(clock):
         return parse_time(f"2024-10-01T{clock}Z")
 
-    for case in shared_json("monitor/cases.json")["aggregation_period"]["cases"]:
+    for case in cases("aggregation_period"):
         toml = f"{ALL_SUMMED}\naggregation.interval = {case['interval']}\naggregation.intervalUnits = '{case['units']}'"
         result = check([spat(at(case["time"]) - START_MS, missing=["a"])], toml)
         (summary,) = result.values(topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT])
@@ -255,3 +257,45 @@ def test_the_latest_spat_is_at_hand_for_the_pages():
     state = state_of(check([spat(0, region=1), spat(50, {2: RED}, region=2, rsu="b")], quiet_until_ms=60))
     assert state.latest_spat().states == ((2, RED),)
     assert state.latest_spat(region=1).states == ((2, GREEN), (4, RED))
+
+
+def overtaking():
+    """Messages that are in order only if the second waits for the third."""
+    times_ms = ((0, 0), (210, 200), (240, 100), (300, 300))
+    return [
+        each
+        for at_ms, own_ms in times_ms
+        for each in (
+            bsm(at_ms, own_ms // 100, own_ms=own_ms),
+            spat(at_ms, {2: (RED, 5000 + own_ms)}, own_ms=own_ms, revision=own_ms // 100),
+            map_message(own_ms, width=own_ms, revisions=(own_ms // 100,) * 2)._replace(time_ms=START_MS + at_ms),
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "arrivals"),
+    [
+        *((f"{kind}.message.count.progression.bufferTimeMs = 1", everything_wrong) for kind in ("spat", "map", "bsm")),
+        *((f"{kind}.message.count.progression.bufferGracePeriodMs = 0", overtaking) for kind in ("map", "bsm")),
+        *((f"{kind}.timestamp.delta.maxDeltaMilliseconds = 900_000", everything_wrong) for kind in ("spat", "map")),
+        *((f"{kind}.timestamp.delta.retentionTimeMinutes = 1", everything_wrong) for kind in ("spat", "map")),
+        ("event.state.progression.bufferTimeMs = 1", everything_wrong),
+        ("spat.yellow.duration.toleranceMilliseconds = 9000", everything_wrong),
+        ("spat.period.nominalMilliseconds = 140", everything_wrong),
+        ("spat.period.medianToleranceMilliseconds = 40", everything_wrong),
+        ("spat.period.maxP99Milliseconds = 99", everything_wrong),
+        ("spat.period.maxGapMilliseconds = 99", everything_wrong),
+        ("spat.validation.upperBound = 99", everything_wrong),
+        ("map.validation.lowerBound = 1", everything_wrong),
+    ],
+)
+def test_a_parameter_changes_what_is_reported(setting, arrivals):
+    assert reported(check(arrivals(), setting)) != reported(check(arrivals()))
+
+
+@pytest.mark.parametrize("setting", ["aggregation.gracePeriodMs = 9000", "aggregation.checkIntervalMs = 70_000"])
+def test_a_summary_can_be_made_to_wait(setting):
+    topic = topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT]
+    for toml, summaries in ((ALL_SUMMED, 1), (f"{ALL_SUMMED}\n{setting}", 0)):
+        assert len(check([spat(0, missing=["a"])], toml, quiet_until_ms=62_000).values(topic)) == summaries

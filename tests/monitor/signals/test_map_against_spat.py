@@ -16,6 +16,7 @@ from tests.support.signals import (
     RSU,
     START_MS,
     arrival,
+    cases,
     check,
     map_message,
     pick,
@@ -32,10 +33,6 @@ map.spat.message.assessment.concurrentPermissiveList = [
   {{ first = {{ ingressLaneID = 3, egressLaneID = 4 }}, second = {{ ingressLaneID = 1, egressLaneID = {} }} }},
 ]
 """
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
 
 
 def conflicts(states, toml="", enabled=(), **map_options):

@@ -8,7 +8,6 @@ from ode.geojson.times import mark_time_ms
 from ode.monitor import topics
 from ode.monitor.notifications import Verdict
 from ode.monitor.signals import state_progression, yellow_duration
-from tests.support.shared import shared_json
 from tests.support.signals import (
     GREEN,
     RED,
@@ -16,6 +15,7 @@ from tests.support.signals import (
     START_MS,
     YELLOW,
     bsm,
+    cases,
     check,
     map_message,
     pick,
@@ -27,10 +27,6 @@ from tests.support.signals import (
 
 HOUR_MS = 3_600_000
 COUNTS = ("messageCountA", "messageCountB")
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
 
 
 def time_changes(first, second, at_ms=0, gap_ms=100):

@@ -8,13 +8,13 @@ from ode.geojson.times import spat_time_ms
 from ode.monitor import topics
 from ode.monitor.checks import CHECKS, DAY_MS, HOUR_MS
 from ode.monitor.notifications import Verdict
-from tests.support.shared import shared_json
 from tests.support.signals import (
     GREEN,
     RED,
     RSU,
     START_MS,
     bsm,
+    cases,
     check,
     map_message,
     pick,
@@ -24,10 +24,6 @@ from tests.support.signals import (
     spats,
     state_of,
 )
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
 
 
 def windows(result, topic=topics.SPAT_RATE_EVENT):

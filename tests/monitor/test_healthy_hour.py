@@ -1,0 +1,28 @@
+from collections import Counter
+
+from ode.agents.flow import build_flow
+from ode.agents.signals import SIGNALS
+from ode.flow.offline import OfflineRun
+from ode.flow.times import parse_time
+from ode.ingest.arrivals import from_datagram
+from ode.monitor import topics
+from ode.monitor.checks import CHECKS
+from ode.monitor.faults import FaultCheck
+from ode.monitor.notifications import Verdict
+from ode.simulator.scenario import Scenario
+from ode.simulator.simulation import datagrams
+
+
+def test_an_hour_across_new_year_passes_every_check():
+    written = Counter()
+    run = OfflineRun(build_flow(), lambda record: written.update([record.topic]))
+    for datagram in datagrams(Scenario(1, 3600, vehicles=1), parse_time("2026-12-31T23:20:00Z")):
+        run.feed(from_datagram(datagram.data, datagram.origin_ip, datagram.time_ms))
+    run.finish()
+
+    checks = [check for check in CHECKS.values() if isinstance(check, FaultCheck)]
+    assert written.keys() & {topics.ALL_NOTIFICATIONS, *(check.topic for check in checks)} == set()
+    assert written[topics.PASSAGE_EVENT] > 50
+    (held,) = run.states(SIGNALS)
+    not_passed = [check.name for check in checks if held.state.findings.verdict(check) != Verdict.PASSED]
+    assert not_passed == ["BsmMessageCountProgression"], "only this one is kept by vehicle"
