@@ -6,13 +6,7 @@ from ode.ingest.messages import MESSAGE_TYPES
 
 
 def parts() -> list[Part]:
-    routed = {
-        topic: None
-        for kind in MESSAGE_TYPES
-        for group in [(kind.json_topic, kind.pojo_topic), *kind.also.values()]
-        for topic in group
-        if topic and topic != topics.BSM_JSON
-    }
+    routed = {topic for kind in MESSAGE_TYPES for topic in kind.decoded_topics()} - {topics.BSM_JSON}
     return [
         Transform(
             name="raw-router",
@@ -32,7 +26,7 @@ def parts() -> list[Part]:
             name="decoded-router",
             summary="Sorts decoded messages by their type and by how they were recorded",
             reads=(topics.DECODER_OUTPUT,),
-            writes=tuple(routed),
+            writes=tuple(sorted(routed)),
             run=decoding.route_decoded,
         ),
         Transform(

@@ -28,6 +28,11 @@ class MessageType:
     repeats: bool = False
     """It is broadcast again and again, unchanged."""
 
+    def decoded_topics(self) -> list[str]:
+        """All that a decoded message of this type may go to."""
+        by_record_type = [topic for group in self.also.values() for topic in group]
+        return [topic for topic in (self.json_topic, self.pojo_topic, *by_record_type) if topic]
+
 
 BSM = MessageType(
     "BSM", 20, "BasicSafetyMessage", 46800, topics.BSM_RAW, topics.BSM_JSON, "bsmTx",
@@ -81,4 +86,3 @@ MESSAGE_TYPES = (BSM, TIM, SPAT, MAP, SRM, SSM, PSM, SDSM, RTCM, RSM)
 BY_ID = {kind.id: kind for kind in MESSAGE_TYPES}
 BY_NAME = {kind.name: kind for kind in MESSAGE_TYPES}
 BY_RAW_TOPIC = {kind.raw_topic: kind for kind in MESSAGE_TYPES}
-BY_JSON_TOPIC = {kind.json_topic: kind for kind in MESSAGE_TYPES}
