@@ -9,7 +9,7 @@ from ode.tables.stages import Change, Table, pack, unpack
 def ledger_changes(table: Table, ledger: Ledger, partition: int) -> list[Change]:
     accounts = {sender: ledger.accounts.get(sender) for sender in ledger.changed}
     ledger.changed.clear()
-    return [(table, (partition, sender), account and pack(account)) for sender, account in accounts.items()]
+    return [(table, (partition, sender), pack(account) if account else None) for sender, account in accounts.items()]
 
 
 def restore_ledger(table: Table, partition: int) -> Ledger:

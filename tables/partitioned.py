@@ -38,7 +38,7 @@ class PartitionedTable(faust.Table[Any, Any]):
             del self[key]
 
     def keep_only(self, partitions: set[int]) -> None:
-        """Faust's memory store keeps what it wrote for a partition that it has lost, stale, for when that comes back."""
+        """Faust's memory store keeps its own writes to a partition that it has lost, which are stale if it returns."""
         for key in [key for key in self.data if self.partition_for_key(key) not in partitions]:
             del self.data[key]
 

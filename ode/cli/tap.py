@@ -60,5 +60,5 @@ def _find(spelling: str, existing: dict[str, int]) -> str:
         return name
     if topic in TOPICS:
         raise UserError(f"{name} does not exist yet: a worker creates it when it starts")
-    close = difflib.get_close_matches(name, existing, n=1)
+    close = difflib.get_close_matches(f"{naming.ode_namespace}topic.{name}", existing, n=1)
     raise UserError(f"there is no topic {spelling}" + (f": did you mean {close[0]}?" if close else ""))

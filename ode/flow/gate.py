@@ -110,6 +110,17 @@ class Gate:
 
     def states(self) -> Iterator[Held]:
         for shard in self.shards.values():
-            for key, slot_key, slot in shard.states():
-                windows = {name: store.get(slot_key) or Windows() for name, store in shard.stores.items()}
-                yield Held(key, shard.timeline, slot.now_ms, slot.state, windows)
+            for key, slot_key, _ in shard.states():
+                yield _held(shard, key, slot_key)
+
+    def states_of(self, key: str) -> Iterator[Held]:
+        """One key's state on each timeline that has it."""
+        for shard in self.shards.values():
+            if (slot_key := shard.slot_key(key)) is not None:
+                yield _held(shard, key, slot_key)
+
+
+def _held(shard: Shard, key: str, slot_key: str) -> Held:
+    slot = shard.slots[slot_key]
+    windows = {name: store.get(slot_key) or Windows() for name, store in shard.stores.items()}
+    return Held(key, shard.timeline, slot.now_ms, slot.state, windows)

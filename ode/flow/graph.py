@@ -13,10 +13,18 @@ R = TypeVar("R")
 
 class Flow:
     def __init__(
-        self, parts: Iterable[Part], views: Iterable[View] = (), published: Mapping[str, str] | None = None
+        self,
+        parts: Iterable[Part],
+        views: Iterable[View] = (),
+        published: Mapping[str, str] | None = None,
+        subjects: Mapping[str, list[Part]] | None = None,
     ) -> None:
-        """`published` names the topics on which a message counts as published, each with its kind of message."""
+        """`published` names the topics on which a message counts as published, each with its kind of message.
+
+        `subjects` has the same parts under the headings of the diagram.
+        """
         parts = list(parts)
+        self.subjects = dict(subjects or {"Flow": parts})
         self.published = dict(published or {})
         self.views = {type(view): view for view in views}
         self.transforms = [part for part in parts if isinstance(part, Transform)]

@@ -79,6 +79,10 @@ class Shard:
         for key in sorted(self.slots, key=lambda key: key.endswith(_OFF_CLOCK)):
             yield key.removesuffix(_OFF_CLOCK), key, self.slots[key]
 
+    def slot_key(self, key: str) -> str | None:
+        """Our own name for the stage's key, if it has a slot. One on the live clock is preferred."""
+        return next((each for each in (key, key + _OFF_CLOCK) if each in self.slots), None)
+
     def apply(self, keyed: Keyed, trace: Trace) -> None:
         stamp_us = trace.stamp_us
         if self._timers and self._timers[0][0] < stamp_us:

@@ -32,7 +32,7 @@ class Metrics(Collector):
         )  # fmt: skip
         yield _counter(
             "kafka_produced_rsu_messages", "Messages on the raw and JSON topics, by RSU", ["topic", "rsu_ip", "host"],
-            {(name[topic], sender, host): total for (topic, sender), total in node.by_sender.items() if _is_address(sender)},
+            {(name[topic], ip, host): total for (topic, ip), total in node.by_sender.items() if _is_address(ip)},
         )  # fmt: skip
         rejects = {what: total for what, total in COUNTS.items() if what.startswith(_REJECTED)}
         yield _counter(

@@ -121,6 +121,11 @@ class Node:
         for share in self.tenure.shares.values() if self.tenure else ():
             yield from share.gates[stage].states()
 
+    def states_of(self, stage: str, key: str) -> Iterator[Held]:
+        """As `states`, for one key."""
+        for share in self.tenure.shares.values() if self.tenure else ():
+            yield from share.gates[stage].states_of(key)
+
     def accounts(self) -> Iterator[tuple[str, Account]]:
         for share in self.tenure.shares.values() if self.tenure else ():
             yield from share.ledger.accounts.items()

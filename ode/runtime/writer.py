@@ -89,7 +89,7 @@ class Writer:
         return 0 if self._round_began is None else time.monotonic() - self._round_began
 
     async def run(self) -> None:
-        """Raises `UserError` if Kafka refuses a batch for good. No flush returns after that, so nothing is committed."""
+        """Raises `UserError` if Kafka refuses a batch for good. No flush then returns, so nothing is committed."""
         loop = asyncio.get_running_loop()
         all_due = 0.0
         try:

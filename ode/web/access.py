@@ -72,9 +72,10 @@ def _from_allowed_network(request: web.Request, settings: HttpSettings) -> bool:
     client = ip_address(request.remote or "127.0.0.1")
     if isinstance(client, IPv6Address):
         client = client.ipv4_mapped or client
-    # Once a token is set, loopback needs it too: a proxy on this machine would otherwise let everyone in.
-    local = client.is_loopback and not settings.ode_http_token
-    return local or any(client in network for network in settings.ode_http_allowed_networks)
+    # Once there is a rule it holds for loopback too, or a proxy on this machine would let everyone in.
+    if not settings.ode_http_token and not settings.ode_http_allowed_networks:
+        return client.is_loopback
+    return any(client in network for network in settings.ode_http_allowed_networks)
 
 
 def _from_another_origin(request: web.Request) -> bool:

@@ -3,9 +3,9 @@
 import faust
 
 from ode.runtime.node import Node
-from ode.web import config, status, tim, uploads
+from ode.web import config, pages, status, tim, uploads
 
-_MODULES = (config, status, tim, uploads)
+_MODULES = (config, pages, status, tim, uploads)
 
 
 def register(app: faust.App, node: Node) -> None:

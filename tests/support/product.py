@@ -7,6 +7,7 @@ import secrets
 import socket
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from collections import defaultdict
@@ -29,6 +30,7 @@ class Stored:
 
     partition: int
     offset: int
+    timestamp: int
     key: bytes
     raw: bytes
     headers: dict
@@ -74,6 +76,25 @@ class Worker(Process):
         except OSError:
             return None
         return json.loads(body) if status == 200 else None
+
+    def get_ledger(self):
+        return self.get("/api/ledger")
+
+    def metric(self, name):
+        """The value of the sample with this name and these labels, as the page writes them, or None."""
+        lines = self.request("GET", "/actuator/prometheus")[1].decode().splitlines()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(f"{name} ")), None)
+
+    def wait_until_done(self, time_s):
+        """Until the last stage on every partition has passed this moment."""
+
+        def done():
+            assert self.running, self.log
+            asked_s = time.time()
+            lag_s = self.metric("ode_monitor_lag_seconds")
+            return lag_s is not None and asked_s - lag_s > time_s
+
+        wait_until(done, 180, "the monitor to catch up")
 
     def wait_ready(self):
         def ready():
@@ -186,7 +207,10 @@ class Product:
         wait_until(finished, timeout, "the recordings to be worked through")
 
     def topic_names(self):
-        return asyncio.run(self._names())
+        return sorted(name.removeprefix(self.namespace) for name in asyncio.run(self._topics()))
+
+    def leader_of(self, topic):
+        return asyncio.run(self._topics())[self.name(topic)][0]["leader"]
 
     def _sidecars(self):
         return {record.value["source"] for record in self.read("ode.sources")}
@@ -198,16 +222,11 @@ class Product:
             described = await admin.describe_topics()
         finally:
             await admin.close()
-        return {
-            each["topic"]: len(each["partitions"]) for each in described if each["topic"].startswith(self.namespace)
-        }
-
-    async def _names(self):
-        return sorted(name.removeprefix(self.namespace) for name in await self._topics())
+        return {each["topic"]: each["partitions"] for each in described if each["topic"].startswith(self.namespace)}
 
     async def _read(self, topics):
         existing, found = await self._topics(), defaultdict(list)
-        places = [TopicPartition(name, number) for name in topics for number in range(existing.get(name, 0))]
+        places = [TopicPartition(name, number) for name in topics for number in range(len(existing.get(name, ())))]
         if not places:
             return found
         options = {"auto_offset_reset": "earliest", "enable_auto_commit": False, "fetch_max_wait_ms": 20}
@@ -217,7 +236,7 @@ class Product:
             while unread := [place for place in places if await consumer.position(place) < ends[place]]:
                 for place, records in (await consumer.getmany(*unread, timeout_ms=100)).items():
                     found[topics[place.topic]] += [
-                        Stored(each.partition, each.offset, each.key, each.value, dict(each.headers))
+                        Stored(each.partition, each.offset, each.timestamp, each.key, each.value, dict(each.headers))
                         for each in records
                     ]
         return found

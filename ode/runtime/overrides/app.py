@@ -28,7 +28,7 @@ class Worker(faust.Worker):
 class App(faust.App):
     node: Node
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(faust.app.BootStrategy):
         # `Writer` writes for us. Faust still starts its producer for an agent that asks for it.
         enable_kafka_producer = False
 
@@ -75,7 +75,7 @@ class App(faust.App):
             table.keep_only({tp.partition for tp in assigned})
         await super()._on_partitions_assigned(assigned, generation_id)
 
-    async def _on_agent_error(self, agent: AgentT, exc: BaseException) -> None:
+    async def _on_agent_error(self, agent: AgentT[Any], exc: BaseException) -> None:
         """Faust would restart the agent and go on after the batch, losing the rest of it."""
         die(exc)
 
