@@ -1,7 +1,7 @@
-import shutil
+"""`ode analyze`: the whole flow on recordings, in this process."""
+
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
 
 import click
 import orjson
@@ -10,33 +10,24 @@ from ode.agents.flow import build_flow
 from ode.agents.signals import load_config_file
 from ode.cli.lines import record_line
 from ode.cli.recordings import open_recordings
+from ode.errors import UserError
 from ode.flow.counts import COUNTS
-from ode.flow.ledger import statement
 from ode.flow.offline import OfflineRun
 from ode.flow.records import Record
 from ode.flow.topics import TOPICS, Keeps
 from ode.monitor.config import Config
 from ode.monitor.topics import BSM_EVENTS
+from ode.report.folder import OutputFolder
+from ode.report.html import write_report
+from ode.report.recorder import Recorder
+from ode.report.results import conclude
+from ode.report.terminal import printable, summarise
 from ode.runtime.clock import now_ms
+from ode.settings.monitor import MonitorSettings
 from ode.settings.topics import TopicSettings
 
-
-class _TopicFiles:
-    def __init__(self, stack: ExitStack, folder: Path, *, bulky_too: bool) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        self._stack, self._folder = stack, folder
-        self._naming = TopicSettings.load()
-        self._skipped = {name for name, topic in TOPICS.items() if topic.keeps is Keeps.MESSAGES and not bulky_too}
-        self._skipped.discard(BSM_EVENTS)
-        self._files: dict[str, IO[bytes]] = {}
-
-    def write(self, record: Record) -> None:
-        if record.topic not in self._skipped:
-            if record.topic not in self._files:
-                path = self._folder / f"{self._naming.on_broker(record.topic)}.jsonl"
-                self._files[record.topic] = self._stack.enter_context(path.open("wb"))
-            self._files[record.topic].write(record_line(record.key, record.value, record.reject))
+FOUND_FAULTS = 3
+"""The exit status. A user's mistake has 1, or 2 if it is in the command line."""
 
 
 @click.command("analyze")
@@ -44,17 +35,44 @@ class _TopicFiles:
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="The folder to write.")
 @click.option("--topics", type=click.Choice(["events", "all"]), default="events", help="`all` adds the message topics.")
 @click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="The checks' parameters, as TOML.")
-def command(files: tuple[str, ...], out: Path, topics: str, config: Path | None) -> None:
-    """Run every check on recordings, with no broker."""
-    flow = build_flow()
+@click.option("--fail-on-findings", is_flag=True, help=f"Exit with {FOUND_FAULTS} if any check fails.")
+def command(files: tuple[str, ...], out: Path, topics: str, config: Path | None, fail_on_findings: bool) -> None:
+    """Run every check on recordings, with no broker. Writes report.html, summary.json and topics/.
+
+    FILE is anything that `ode decode` reads. Several are merged by time.
+    """
+    flow, naming, recorder, counted_before = build_flow(), TopicSettings.load(), Recorder(), COUNTS.copy()
     if config:
         load_config_file(flow.view(Config), config)
+    bulky = {name for name, topic in TOPICS.items() if topic.keeps is Keeps.MESSAGES and name != BSM_EVENTS}
+    skipped = bulky if topics == "events" else set()
+
     with ExitStack() as stack:
         arrivals = open_recordings(stack, files)
-        run = OfflineRun(flow, _TopicFiles(stack, out / "topics", bulky_too=topics == "all").write, now_ms)
+        folder = OutputFolder(
+            stack, out, {topic: naming.on_broker(topic) for topic in (*TOPICS, *flow.reject_topics())}
+        )
+        folder.clear([Path(name) for name in files])
+
+        def write(record: Record) -> None:
+            recorder.write(record)
+            if record.topic not in skipped:
+                folder.append(record.topic, record_line(record.key, record.value, record.reject))
+
+        run = OfflineRun(flow, write, now_ms)
         for arrival in arrivals:
+            recorder.before(arrival, run)
             run.feed(arrival)
         run.finish()
-    summary = statement(run.ledger.accounts.items()) | {"counts": dict(COUNTS)}
-    (out / "summary.json").write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
-    click.echo(f"{summary['received']} received, {summary['published']} published, {summary['rejected']} rejected")
+
+    results = conclude(run, recorder)
+    summary = results.summary() | {"topics": folder.lines, "counts": COUNTS - counted_before}
+    folder.summary.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+    parameters = config or MonitorSettings.load().ode_monitor_config
+    write_report(folder.report, results, [Path(name).name for name in files], parameters and parameters.name, now_ms())
+    click.echo(f"{summarise(results)}\n\nReport: {printable(str(folder.report))}")
+    if not results.ledger["published"]:
+        first = next((f" ({detail})" for detail in results.first_rejects.values()), "")
+        raise UserError(printable(f"no J2735 message was found in {', '.join(files)}{first}"))
+    if fail_on_findings and results.failures:
+        raise click.exceptions.Exit(FOUND_FAULTS)

@@ -61,6 +61,12 @@ def read_bsms(windows: Windows, begin_ms: int, end_ms: int, region: int, vehicle
     return rows.take(places[is_new])
 
 
+def bsms_per_second(windows: Windows, now_ms: int) -> float:
+    """Over the last whole window and the present one, copies from several RSUs included."""
+    size = windows.size(now_ms - WINDOW_MS) + windows.size(now_ms)
+    return round(size / _BSM.size * 1000 / (WINDOW_MS + now_ms % WINDOW_MS), 1)
+
+
 def pack_spat(spat: Spat, *, with_content: bool) -> bytes:
     """Most SPaTs say what the one before said, so a window needs each content only the first time."""
     content = b""

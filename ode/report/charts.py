@@ -1,0 +1,62 @@
+"""Scales and shapes for the phase timeline, the rate plot and the histogram of gaps."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from ode.flow.times import format_time
+from ode.report.series import Arrivals
+
+GAP_BIN_MS = 10
+GAP_BINS = 31
+"""The last one takes all longer gaps."""
+
+_DAY_S = 86_400
+_TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, _DAY_S)
+
+
+class TimeAxis(NamedTuple):
+    begin_ms: int
+    end_ms: int
+    left: int
+    right: int
+
+    def x(self, time_ms: int) -> float:
+        share = (time_ms - self.begin_ms) / max(self.end_ms - self.begin_ms, 1)
+        return round(self.left + min(max(share, 0), 1) * (self.right - self.left), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        least_s = (self.end_ms - self.begin_ms) / 1000 / ((self.right - self.left) / 90)
+        step_s = next((step for step in _TICK_STEPS_S if step >= least_s), math.ceil(least_s / _DAY_S) * _DAY_S)
+        step_ms, shown = step_s * 1000, slice(11, 19) if step_s < _DAY_S else slice(10)
+        times_ms = range(self.begin_ms + -self.begin_ms % step_ms, self.end_ms + 1, step_ms)
+        return [(self.x(time_ms), format_time(time_ms)[shown]) for time_ms in times_ms]
+
+
+class RatePlot(NamedTuple):
+    axis: TimeAxis
+    width_ms: int
+    most: float
+    """The top of the scale."""
+    steps: list[tuple[float, float, float]]
+    """The left and right of each stretch, and its rate as a share of `most`."""
+
+
+def rate_plot(arrivals: Arrivals, due_per_second: int, left: int, right: int) -> RatePlot | None:
+    """Each stretch is long enough for ten messages, so that one that comes a moment late is not a spike."""
+    width_ms, rates = arrivals.rates(10_000 // due_per_second)
+    if not rates:
+        return None
+    axis = TimeAxis(arrivals.first_ms, arrivals.first_ms + width_ms * len(rates), left, right)
+    most = due_per_second * max(2, math.ceil(max(rates) / due_per_second))
+    edges = [axis.x(arrivals.first_ms + width_ms * number) for number in range(len(rates) + 1)]
+    return RatePlot(axis, width_ms, most, [(edges[at], edges[at + 1], rate / most) for at, rate in enumerate(rates)])
+
+
+def gap_bars(arrivals: Arrivals) -> list[tuple[int, int, float]]:
+    """Each bin's number, count and share of the height. The scale is logarithmic, so that a single late one shows."""
+    bins: Counter[int] = Counter()
+    for gap_ms, count in arrivals.gaps_ms.items():
+        bins[min((gap_ms + GAP_BIN_MS // 2) // GAP_BIN_MS, GAP_BINS - 1)] += count
+    top = math.log1p(max(bins.values()))
+    return [(number, count, math.log1p(count) / top) for number, count in sorted(bins.items())]

@@ -1,0 +1,92 @@
+"""What an offline run came to: the same facts for report.html, summary.json and the terminal."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ode.flow.ledger import Statement, statement
+from ode.flow.offline import OfflineRun
+from ode.monitor.notifications import Verdict
+from ode.monitor.signals.message_count import BSM
+from ode.report.recorder import History, Recorder
+from ode.report.verdicts import FAULTY, HEALTHS, HEALTHY, Json, health_of, judge, verdict_on
+
+
+class Judged(NamedTuple):
+    history: History
+    health: str
+    checks: list[Json]
+
+    @property
+    def tally(self) -> Counter[str]:
+        """A fault that ended before the recording did is still a failure."""
+        return Counter(Verdict.FAILED if each["verdict"] in FAULTY else each["verdict"] for each in self.checks)
+
+    @property
+    def label(self) -> str:
+        region = self.history.region
+        return f"Intersection {self.history.intersection_id}" + (f", region {region}" if region > 0 else "")
+
+
+@dataclass(frozen=True)
+class Results:
+    ledger: Statement
+    intersections: list[Judged]
+    """Worst first."""
+    bsm_counters: Json
+    first_rejects: dict[tuple[str, str], str]
+    span_ms: tuple[int, int] | None
+
+    @property
+    def checks(self) -> list[Json]:
+        return [*(check for judged in self.intersections for check in judged.checks), self.bsm_counters]
+
+    @property
+    def failures(self) -> int:
+        return sum(check["verdict"] in FAULTY for check in self.checks)
+
+    def ruled_out(self) -> dict[str, list[str]]:
+        """The titles of the checks that the kind of input rules out, by reason."""
+        titles: dict[str, set[str]] = {}
+        for check in self.checks:
+            if check["ruledOut"]:
+                titles.setdefault(check["reason"], set()).add(check["title"])
+        return {reason: sorted(each) for reason, each in titles.items()}
+
+    def summary(self) -> Json:
+        intersections = [
+            {"intersectionId": history.intersection_id, "region": history.region, "name": history.name}
+            | {"health": health, "checks": _in_brief(checks)}
+            for history, health, checks in self.intersections
+        ]
+        return self.ledger | {
+            "failedChecks": self.failures,
+            "intersections": intersections,
+            "vehicles": {"checks": _in_brief([self.bsm_counters])},
+        }
+
+
+def conclude(run: OfflineRun, recorder: Recorder) -> Results:
+    """Call it once the run has finished."""
+    recorder.harvest(run)
+    ledger = statement(run.ledger.accounts.items())
+    ledger["messages"] = dict.fromkeys(run.flow.published.values(), 0) | ledger["messages"]
+    judged = [_judge(history) for histories in recorder.histories.values() for history in histories]
+    judged.sort(key=lambda each: (HEALTHS.index(each.health), each.history.intersection_id, each.history.region))
+    vehicles = recorder.vehicles
+    faults = [vehicles.finding] if vehicles.finding else []
+    bsm_counters = verdict_on(BSM.check, faults, vehicles.traits, tested=vehicles.tested)
+    return Results(ledger, judged, bsm_counters, recorder.first_rejects, recorder.span_ms)
+
+
+def _judge(history: History) -> Judged:
+    findings = history.findings.values()
+    unheard = {"MAP", "SPaT"} - history.totals.keys()
+    checks = judge(findings, history.tested, history.traits, unheard)
+    # In a recording it does not matter whether a fault lasted to the end.
+    checks.sort(key=lambda each: HEALTHS.index(each["severity"] if each["findings"] else HEALTHY))
+    return Judged(history, health_of(findings), checks)
+
+
+def _in_brief(checks: list[Json]) -> Json:
+    return {each["check"]: {name: each[name] for name in ("verdict", "ruledOut", "reason")} for each in checks}

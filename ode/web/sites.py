@@ -1,0 +1,206 @@
+"""One intersection, gathered from the three stages that know about it."""
+
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ode.flow.gate import Held
+from ode.flow.keys import NO_REGION, same_region
+from ode.flow.records import LIVE, Trait
+from ode.flow.times import format_time
+from ode.monitor.assessments.state import Assessments
+from ode.monitor.checks import MINUTE_MS, SECOND_MS
+from ode.monitor.geometry import intersection_of
+from ode.monitor.messages import COLOURS
+from ode.monitor.notifications import Finding
+from ode.monitor.signals.inputs import IN_WORDS
+from ode.monitor.signals.intersection import Sender, Signals
+from ode.monitor.vehicles import stores
+from ode.monitor.vehicles.join import Join, KeptMap
+from ode.report.names import name_in
+from ode.report.series import Phases
+from ode.report.verdicts import HEALTHS, Json, health_of, judge
+
+TIMELINE_MS = 2 * MINUTE_MS
+_PRESENT_MS = 2 * SECOND_MS
+"""A signal state or a vehicle that is older than this is not shown as present."""
+
+LookUp = Callable[[str, str], Iterable[Held]]
+"""A stage's states for one key."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """It reads live state, so it must not be kept across an await."""
+
+    intersection_id: int
+    region: int
+    signals: Held
+    joined: Held | None
+    assessments: Assessments
+
+    @property
+    def kept_map(self) -> KeptMap | None:
+        maps: Mapping[int, KeptMap] = self.joined.state.maps if self.joined else {}
+        return maps.get(self.region) or next((maps[each] for each in maps if same_region(each, self.region)), None)
+
+    @property
+    def layout(self) -> bytes | None:
+        return self._signals.layout(self.region)
+
+    def brief(self) -> Json:
+        """Its row in the fleet."""
+        senders, kept = self._senders(), self.kept_map
+        found = [finding for finding in self._findings() if finding.ended_ms is None]
+        found.sort(key=lambda finding: HEALTHS.index(finding.check.severity))
+        heard_ms = [stream.last_heard_ms for each in senders for stream in (each.maps, each.spats) if stream]
+        return {
+            "intersectionId": self.intersection_id,
+            "region": self.region,
+            "name": _name(kept.compressed) if kept else "",
+            "timeline": self.signals.timeline,
+            "health": health_of(found),
+            "openFindings": len(found),
+            "failing": list(dict.fromkeys(finding.check.title for finding in found)),
+            "rsus": sorted({each.origin.rsu_id for each in senders}),
+            "spatsPerSecond": round(sum(each.spats.per_second for each in senders if each.spats), 1),
+            "mapsPerSecond": round(sum(each.maps.per_second for each in senders if each.maps), 1),
+            "bsmsPerSecond": self._bsms_per_second(),
+            "lastHeardAt": max(heard_ms, default=self.signals.now_ms),
+        }
+
+    def whole(self) -> Json:
+        senders = self._senders()
+        unheard = [
+            kind for kind, heard in (("MAP", self.layout), ("SPaT", any(each.spats for each in senders))) if not heard
+        ]
+        tested = self._signals.findings.tested | self.assessments.findings.tested
+        sheets = [sheet for sheet in self.assessments.sheets if same_region(sheet.origin.region, self.region)]
+        gaps = {each.origin.rsu_id: each.spat_gaps for each in senders if each.spat_gaps}
+        return self.brief() | {
+            "spatGapsMs": {
+                rsu: dict(zip(("median", "p99", "longest"), each, strict=True)) for rsu, each in gaps.items()
+            },
+            "checks": judge(self._findings(), tested, Trait(self._signals.traits), unheard),
+            "assessments": {sheet.name: sheet.items() for sheet in sheets},
+        }
+
+    def present(self) -> Json:
+        """The signals and the vehicles now or, in a recording that is over, at its end."""
+        now_ms = self.now_ms
+        spat = self._signals.latest_spat(self.region)
+        groups = []
+        if spat and now_ms - spat.received_ms <= _PRESENT_MS:
+            for group, (state, *ends_ms) in sorted(spat.movements.items()):
+                least, most = (end_ms and round((end_ms - spat.own_ms) / 1000, 1) for end_ms in ends_ms)
+                words = {"state": state, "colour": COLOURS[state], "words": IN_WORDS[state]}
+                groups.append({"signalGroup": group, **words, "minSecondsLeft": least, "maxSecondsLeft": most})
+        return {"time": now_ms, "signals": groups, "vehicles": self._vehicles(now_ms)}
+
+    @property
+    def now_ms(self) -> int:
+        """The stores' clock, which runs a little behind that of the checks."""
+        return (self.joined or self.signals).now_ms
+
+    def phases(self) -> Phases:
+        phases = Phases(self.now_ms - TIMELINE_MS)
+        if self.joined:
+            content, movements = None, {}
+            for spat in stores.read_spats(self.joined.windows[stores.SPATS], phases.begin_ms, self.now_ms, self.region):
+                if spat.content != content:
+                    content, movements = spat.content, spat.movements()
+                phases.add(spat.received_ms, movements)
+            for event in self.joined.state.passages:
+                if same_region(event["roadRegulatorID"], self.region):
+                    phases.add_passage(event)
+        return phases
+
+    def bsms(self, begin_ms: int, end_ms: int) -> list[Json]:
+        positions = Join.positions(self.joined.windows, begin_ms, end_ms, self.region) if self.joined else []
+        return [
+            {
+                "time": format_time(time_ms),
+                "id": vehicle,
+                "longitude": lon,
+                "latitude": lat,
+                "speed": speed,
+                "heading": to,
+            }
+            for time_ms, vehicle, lon, lat, speed, to in positions
+        ]
+
+    def spats(self, begin_ms: int, end_ms: int) -> list[Json]:
+        return [
+            {
+                "odeReceivedAt": format_time(spat.received_ms),
+                "time": format_time(spat.time_ms),
+                "enabledLanes": spat.enabled_lanes,
+                "states": [
+                    {"signalGroup": group, "eventState": state, "minEndTime": _time(least), "maxEndTime": _time(most)}
+                    for group, (state, least, most) in spat.movements.items()
+                ],
+            }
+            for spat in (Join.signals(self.joined.windows, begin_ms, end_ms, self.region) if self.joined else ())
+        ]
+
+    @property
+    def _signals(self) -> Signals:
+        signals: Signals = self.signals.state
+        return signals
+
+    def _senders(self) -> list[Sender]:
+        senders = self._signals.senders(self.signals.now_ms)
+        return [each for each in senders if same_region(each.origin.region, self.region)]
+
+    def _findings(self) -> list[Finding]:
+        return [
+            finding
+            for findings in (self._signals.findings, self.assessments.findings)
+            for finding in (*findings.open.values(), *findings.ended)
+            if same_region(finding.origin.region, self.region)
+        ]
+
+    def _bsms_per_second(self) -> float:
+        return stores.bsms_per_second(self.joined.windows[stores.BSMS], self.now_ms) if self.joined else 0
+
+    def _vehicles(self, now_ms: int) -> list[Json]:
+        layout = self.layout
+        if not (layout and self.joined):
+            return []
+        positions = Join.positions(self.joined.windows, now_ms - _PRESENT_MS, now_ms + _PRESENT_MS, self.region)
+        vehicles = []
+        for position in {position.vehicle_id: position for position in positions}.values():
+            east_cm, north_cm = intersection_of(layout).to_plane(position.longitude, position.latitude)
+            place = {"east": round(east_cm / 100, 2), "north": round(north_cm / 100, 2)}
+            vehicles.append(
+                {"id": position.vehicle_id, **place, "speed": position.speed_mps, "heading": position.heading}
+            )
+        return vehicles
+
+
+def sites_of(key: str, look_up: LookUp, written_ms: Callable[[str], int]) -> list[Site]:
+    """One for each region that uses this id: live if there is such, or else from the recording replayed last."""
+    signals = max(
+        look_up("signals", key), key=lambda held: (held.timeline == LIVE, written_ms(held.timeline)), default=None
+    )
+    if signals is None or not signals.state.feeds:
+        return []
+    joined, assessed = (
+        next((held for held in look_up(stage, key) if held.timeline == signals.timeline), None)
+        for stage in ("intersections", "assessments")
+    )
+    regions = {feed.origin.region for feed in signals.state.feeds}
+    return [
+        Site(int(key), region, signals, joined, assessed.state if assessed else Assessments())
+        for region in sorted(region for region in regions if region > 0) or [max(regions, default=NO_REGION)]
+    ]
+
+
+@lru_cache(maxsize=8192)
+def _name(compressed_map: bytes) -> str:
+    return name_in(zlib.decompress(compressed_map))
+
+
+def _time(time_ms: int | None) -> str | None:
+    return None if time_ms is None else format_time(time_ms)
