@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,8 @@ def cached_jars(checksums: Mapping[str, str]) -> list[Path]:
     paths = {coordinates: cache / f"{coordinates.replace(':', '-')}.jar" for coordinates in checksums}
     wanted = [name for name, path in paths.items() if not path.exists() or sha256(path) != checksums[name]]
     if wanted:
+        if find_spec("jgo") is None:
+            raise UserError(f"Kafka cannot be fetched without jgo: {INSTALL_EXTRA}")
         cache.mkdir(parents=True, exist_ok=True)
         console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
         console.print(f"Fetching Apache Kafka into {cache}; this happens once")
@@ -42,11 +45,8 @@ def sha256(path: Path) -> str:
 
 
 def _fetch(coordinates: str, checksum: str, target: Path) -> None:
-    try:
-        from jgo.constants import default_maven_repo
-        from jgo.maven import MavenContext
-    except ImportError:
-        raise UserError(f"Kafka cannot be fetched without jgo: {INSTALL_EXTRA}") from None
+    from jgo.constants import default_maven_repo
+    from jgo.maven import MavenContext
 
     # A jar gets its name only when it is whole and checked, so two processes may fetch at once.
     with TemporaryDirectory(dir=target.parent) as staging:

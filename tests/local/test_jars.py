@@ -91,7 +91,8 @@ def test_an_unreachable_repository_says_what_to_do(monkeypatch):
         cached_jars(PINNED)
 
 
-def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "jgo.maven", None)
+def test_a_missing_extra_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "jgo", None)
     with pytest.raises(UserError, match="install the `broker` extra"):
         cached_jars(PINNED)
+    assert capsys.readouterr().err == ""
