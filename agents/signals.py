@@ -24,21 +24,21 @@ def parts() -> list[Part]:
     checks = [check for check in CHECKS.values() if isinstance(check, FaultCheck) and check is not BSM.check]
     of_maps = [check for check in checks if check.name.startswith("Map")]
     check_maps = Intake(
-        name="check_maps",
+        name="check-maps",
         summary="Checks each MAP's rate, content, time and revisions, and keeps it for the SPaT checks",
         reads=(PROCESSED_MAP,),
         writes=_written_by(of_maps),
         read=read_map,
     )
     check_spats = Intake(
-        name="check_spats",
+        name="check-spats",
         summary="Checks each SPaT by itself, against the one before it and against the MAP",
         reads=(PROCESSED_SPAT,),
         writes=_written_by([check for check in checks if check not in of_maps]),
         read=read_spat,
     )
     check_bsm_counts = Intake(
-        name="check_bsm_counts",
+        name="check-bsm-counts",
         summary="Checks that each vehicle's message count goes up by one",
         reads=(PROCESSED_BSM,),
         writes=_written_by([BSM.check]),

@@ -21,27 +21,27 @@ def parts() -> list[Part]:
         run=paths.repartition,
     )
     bounding_boxes = Transform(
-        name="bounding boxes",
+        name="bounding-boxes",
         summary="Tells every worker the box around each MAP's lanes",
         reads=(PROCESSED_MAP,),
         writes=(topics.MAP_BOUNDING_BOX,),
         run=BoxAnnouncer(),
     )
     bsm_events = Intake(
-        name="BSM events",
+        name="bsm-events",
         summary="Places BSMs in MAP boxes and strings them into paths, both partitioned by intersection",
         reads=(topics.BSM_REPARTITION,),
         writes=(topics.BSM_INTERSECTION, topics.BSM_EVENTS),
         read=paths.read_bsm,
     )
     message_ingest = Intake(
-        name="message ingest",
+        name="message-ingest",
         summary="Stores each intersection's BSMs and SPaTs in windows, and its latest MAP",
         reads=(topics.BSM_INTERSECTION, PROCESSED_SPAT, PROCESSED_MAP),
         read=intake.read_message,
     )
     intersection_events = Intake(
-        name="intersection events",
+        name="intersection-events",
         summary="Removes duplicate paths, and joins the rest with BSMs, SPaTs and the MAP",
         reads=(topics.BSM_EVENTS,),
         writes=(*VEHICLE_EVENTS, topics.ALL_EVENTS),

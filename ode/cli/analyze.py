@@ -67,7 +67,7 @@ def command(files: tuple[str, ...], out: Path, topics: str, config: Path | None,
 
     results = conclude(run, recorder)
     summary = results.summary() | {"topics": folder.lines, "counts": COUNTS - counted_before}
-    folder.summary.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+    folder.summary.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS))
     parameters = config or MonitorSettings.load().ode_monitor_config
     write_report(folder.report, results, [Path(name).name for name in files], parameters and parameters.name, now_ms())
     click.echo(f"{summarise(results)}\n\nReport: {printable(str(folder.report))}")

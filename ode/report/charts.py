@@ -11,6 +11,7 @@ GAP_BIN_MS = 10
 GAP_BINS = 31
 """The last one takes all longer gaps."""
 
+_STRETCHES = 100
 _DAY_S = 86_400
 _TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, _DAY_S)
 
@@ -43,8 +44,10 @@ class RatePlot(NamedTuple):
 
 
 def rate_plot(arrivals: Arrivals, due_per_second: int, left: int, right: int) -> RatePlot | None:
-    """Each stretch is long enough for ten messages, so that one that comes a moment late is not a spike."""
-    width_ms, rates = arrivals.rates(10_000 // due_per_second)
+    """Each stretch is long enough for at least ten messages, so that one that comes a moment late is not a spike."""
+    width_ms, rates = arrivals.rates(
+        max(10_000 // due_per_second, (arrivals.last_ms - arrivals.first_ms) // _STRETCHES)
+    )
     if not rates:
         return None
     axis = TimeAxis(arrivals.first_ms, arrivals.first_ms + width_ms * len(rates), left, right)

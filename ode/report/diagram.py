@@ -1,6 +1,6 @@
 """The flow's declaration as a diagram for each subject: a card for each agent, listing the topics that it writes."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
@@ -40,6 +40,7 @@ class Card:
 class Diagram:
     title: str
     cards: list[Card]
+    """The first has the topics that come from elsewhere."""
     links: list[tuple[Card, str, Card]] = field(default_factory=list)
     """A writer, a topic and a reader."""
 
@@ -72,36 +73,34 @@ def diagrams(flow: Flow) -> list[Diagram]:
 
 
 def mermaid(diagram: Diagram) -> str:
-    """For the manual. Agents have round ends, and a group of topics is one box."""
-    return "\n".join(["flowchart LR", *(f"  {line}" for line in dict.fromkeys(_mermaid_lines(diagram)))])
-
-
-def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
-    def box(card: Card, topic: str) -> str:
-        if topic in card.topics:
-            return f'{topic.replace(".", "_")}["{topic}"]'
-        return f'more{diagram.cards.index(card)}["{len(card.others)} more topics"]'
-
-    def agent(card: Card) -> str:
-        assert card.step
-        return f'agent{diagram.cards.index(card)}(["{card.step.name}"])'
-
-    for card in diagram.cards:
-        yield from (f"{box(writer, topic)} --> {agent(card)}" for writer, topic, to in diagram.links if to is card)
+    """For the manual. Agents have round ends, and topics that share a row on the page share a box."""
+    lines = ["flowchart LR"]
+    folded = diagram.cards[0].others
+    for number, card in enumerate(diagram.cards):
         if card.step:
-            yield from (f"{agent(card)} --> {box(card, topic)}" for topic in card.step.writes)
+            agent = f'agent{number}(["{card.step.name}"])'
+            lines += [f"  {box} --> {agent}" for box in _boxes(card.step.reads, folded, f"reads{number}")]
+            lines += [f"  {agent} --> {box}" for box in _boxes(card.step.writes, card.others, f"writes{number}")]
+    return "\n".join(lines)
+
+
+def _boxes(topics: Sequence[str], folded: Container[str], group: str) -> list[str]:
+    boxes = [f'{topic.replace(".", "_")}["{topic}"]' for topic in topics if topic not in folded]
+    grouped = "<br>".join(topic for topic in topics if topic in folded)
+    return [*boxes, f'{group}["{grouped}"]'] if grouped else boxes
 
 
 def _diagram(title: str, steps: list[Step], flow: Flow) -> Diagram:
     read = list(dict.fromkeys(topic for step in steps for topic in step.reads))
-    cards = [_card(step, list(step.writes), read, flow) for step in steps]
+    cards = [_card(step, step.writes, _worth_a_row(step, read, flow)) for step in steps]
     links = [(writer, topic, reader) for writer in cards for reader in cards for topic in _between(writer, reader)]
     columns, forward = _columns(cards, links)
     fed = {topic for _, topic, _ in forward}
     entering = [topic for topic in read if topic not in fed]
     readers = [(topic, card) for topic in entering for card in cards if card.step and topic in card.step.reads]
-    # A topic that is the only input of its reader is never folded away with another reader's.
-    source = _card(None, entering, [next(t for t, each in readers if each is card) for _, card in readers], flow)
+    # Each reader's first topic keeps a row of its own.
+    firsts = {card: topic for topic, card in reversed(readers)}.values()
+    source = _card(None, entering, sorted(entering, key=lambda topic: topic not in firsts)[:_MAX_ROWS])
     diagram = Diagram(title, [source, *cards], [*((source, topic, card) for topic, card in readers), *links])
 
     gap = _COLUMN_GAP if len(columns) > 3 else _WIDE_GAP
@@ -113,13 +112,17 @@ def _diagram(title: str, steps: list[Step], flow: Flow) -> Diagram:
     return diagram
 
 
-def _card(step: Step | None, topics: list[str], needed: list[str], flow: Flow) -> Card:
+def _card(step: Step | None, topics: Sequence[str], shown: list[str]) -> Card:
+    others = [topic for topic in topics if topic not in shown]
+    if len(others) == 1:
+        return Card(step, list(topics), [])
+    return Card(step, [topic for topic in topics if topic in shown], others)
+
+
+def _worth_a_row(step: Step, read_here: list[str], flow: Flow) -> list[str]:
     """Topics that lead on come first, then the shortest names, which belong to the plainest topics."""
-    if len(topics) <= _MAX_ROWS:
-        return Card(step, topics, [])
-    ranked = sorted(topics, key=lambda topic: (topic not in needed, topic not in flow.readers_of, len(topic)))
-    rows = max(_MAX_ROWS - 1, sum(topic in needed for topic in topics))
-    return Card(step, ranked[:rows], ranked[rows:])
+    ranked = sorted(step.writes, key=lambda topic: (topic not in read_here, topic not in flow.readers_of, len(topic)))
+    return ranked[: max(_MAX_ROWS - 1, sum(topic in read_here for topic in step.writes))]
 
 
 def _between(writer: Card, reader: Card) -> list[str]:

@@ -6,14 +6,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 
 from ode.monitor.geometry import NO_GROUP, Connection, Intersection, Lane, heading_of, intersection_of
 
 ASPECT = 4 / 3
-_APPROACH_M = 20
+_APPROACH_M = 17
 """How much of each lane the close view shows, at least."""
 _BADGE_M = 2.9
+_PAVED_M = 3.7
+_SLIVER_M = 3
+_MAX_PAVED = 128
+_BEZIER_WEIGHTS = np.array(
+    [[math.comb(3, k) * t**k * (1 - t) ** (3 - k) for k in range(4)] for t in np.linspace(0, 1, 15)]
+)
 _SCALES_M = (5, 10, 20, 50, 100, 200, 500, 1000)
 _WALKED = {"crosswalk", "sidewalk"}
 
@@ -57,7 +64,7 @@ class Drawing:
     lanes: list[LaneShape]
     connections: list[ConnectionShape]
     junction: str
-    """The outline of the pavement between the stop lines."""
+    """A path around the pavement between the stop lines."""
     close: Frame
     whole: Frame
     unusable: int
@@ -70,14 +77,13 @@ def draw(layout: bytes) -> Drawing | None:
     lanes = sorted(intersection.lanes.values(), key=lambda lane: lane.type in _WALKED)
     if not lanes:
         return None
-    driven = [lane for lane in lanes if lane.type not in _WALKED] or lanes
-    mouths = [_along(lane, 0, side * lane.widths_cm[0] / 200)[0] for lane in driven for side in (-1, 1)]
-    joined = {lane for each in intersection.connections for lane in (each.ingress, each.egress)}
-    central = [_line(lane)[0] for lane in lanes if lane.id in joined] or mouths
+    curves = {each: _curve(intersection, each) for each in intersection.connections}
+    driven = [curve for each, curve in curves.items() if intersection.lanes[each.ingress].type not in _WALKED]
+    central = [point for curve in curves.values() for point in curve] or [_line(lane)[0] for lane in lanes]
     return Drawing(
         lanes=[_lane_shape(lane) for lane in lanes],
-        connections=[ConnectionShape(each, _curve(intersection, each)) for each in intersection.connections],
-        junction=_points(shapely.get_coordinates(shapely.MultiPoint(mouths).convex_hull).tolist()) if joined else "",
+        connections=[ConnectionShape(each, f"M{_points(curve)}") for each, curve in curves.items()],
+        junction=_pavement(driven[:_MAX_PAVED]),
         close=_frame(central, _APPROACH_M),
         whole=_frame([point for lane in lanes for point in _line(lane)], _APPROACH_M),
         unusable=intersection.unusable,
@@ -87,9 +93,9 @@ def draw(layout: bytes) -> Drawing | None:
 def _lane_shape(lane: Lane) -> LaneShape:
     walked = lane.type in _WALKED
     groups = [group for group in lane.signal_groups if group != NO_GROUP]
-    first_m = max(_length_m(lane) / 2 - _BADGE_M * len(groups) / 2, 0) if walked else _BADGE_M * 0.6
-    label_m = first_m + _BADGE_M * len(groups) + 0.2
-    place, (east, south) = _along(lane, label_m + 4)
+    # A road's badges stand just past its stop line, clear of the queue. A crosswalk's are beside its middle.
+    label_m = _length_m(lane) / 2 + _BADGE_M / 2 if walked else 1.6
+    place, (east, south) = _along(lane, label_m + 4.4)
     heading = heading_of(east, -south) + (180 if lane.ingress else 0)
     has_arrow = not walked and lane.ingress != lane.egress and _length_m(lane) > label_m + 5
     return LaneShape(
@@ -99,18 +105,26 @@ def _lane_shape(lane: Lane) -> LaneShape:
         max(lane.widths_cm[0] / 100, 0.6),
         _along(lane, label_m)[0],
         (*place, round(heading)) if has_arrow else None,
-        [(group, *_along(lane, first_m + _BADGE_M * rank)[0]) for rank, group in enumerate(groups)],
+        [(group, *_along(lane, label_m - _BADGE_M * rank)[0]) for rank, group in enumerate(groups, start=1)],
     )
 
 
-def _curve(intersection: Intersection, connection: Connection) -> str:
-    """A MAP gives only a connection's ends. The curve leaves and joins each lane in line with it."""
+def _curve(intersection: Intersection, connection: Connection) -> list[Point]:
+    """A MAP gives only a connection's ends. The curve, a cubic Bezier, leaves and joins each lane in line with it."""
     lanes = intersection.lanes[connection.ingress], intersection.lanes[connection.egress]
     start, end = (_line(lane)[0] for lane in lanes)
     if all(lane.type in _WALKED for lane in lanes):
-        return f"M{_points([start, end])}"
+        return [start, end]
     pull_m = math.dist(start, end) * 0.38
-    return f"M{_points([start])}C{_points([*(_along(lane, -pull_m)[0] for lane in lanes), end])}"
+    controls = np.array([start, *(_along(lane, -pull_m)[0] for lane in lanes), end])
+    return [(x, y) for x, y in (_BEZIER_WEIGHTS @ controls).tolist()]
+
+
+def _pavement(curves: list[list[Point]]) -> str:
+    """A lane's width along each curve, with the slivers between them filled in."""
+    ways = shapely.buffer([shapely.LineString(curve) for curve in curves], _PAVED_M / 2 + _SLIVER_M, quad_segs=3)
+    rings = shapely.get_rings(shapely.get_parts(shapely.union_all(ways).buffer(-_SLIVER_M, quad_segs=4).simplify(0.05)))
+    return "".join(f"M{_points(shapely.get_coordinates(ring).tolist())}Z" for ring in rings)
 
 
 def _line(lane: Lane) -> list[Point]:

@@ -63,7 +63,10 @@ def _failures(checks: list[Json]) -> list[str]:
 
 def _ruled_out(results: Results) -> Iterator[str]:
     for reason, titles in results.ruled_out().items():
-        yield from textwrap.wrap(f"Ruled out: {'; '.join(titles)}. {reason}", _WIDTH, subsequent_indent="  ")
+        yield f"{reason} That rules out:"
+        yield from textwrap.wrap(
+            ", ".join(f'"{title}"' for title in titles), _WIDTH, initial_indent="  ", subsequent_indent="  "
+        )
 
 
 def _counted(counts: Mapping[str, int]) -> str:

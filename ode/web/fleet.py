@@ -1,7 +1,6 @@
 """The intersections' API. Any worker answers: for one intersection by asking its owner, for all by asking everyone."""
 
 import asyncio
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated
@@ -97,9 +96,9 @@ def _rank(brief: Json) -> tuple[int, ...]:
 
 
 def _map(site: Site, request: web.Request) -> web.Response:
-    if (kept := site.kept_map) is None:
+    if (processed := site.processed_map()) is None:
         raise refusal(web.HTTPNotFound, f"No MAP has been heard for intersection {site.intersection_id}.")
-    return web.Response(body=zlib.decompress(kept.compressed), content_type="application/json")
+    return web.Response(body=processed, content_type="application/json")
 
 
 def _bsms(site: Site, request: web.Request) -> web.Response:

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 from ode.flow.gate import Held
 from ode.flow.keys import NO_REGION, same_region
@@ -21,6 +22,8 @@ from ode.monitor.vehicles.join import Join, KeptMap
 from ode.report.names import name_in
 from ode.report.series import Phases
 from ode.report.verdicts import HEALTHS, Json, health_of, judge
+
+T = TypeVar("T")
 
 TIMELINE_MS = 2 * MINUTE_MS
 _PRESENT_MS = 2 * SECOND_MS
@@ -42,8 +45,10 @@ class Site:
 
     @property
     def kept_map(self) -> KeptMap | None:
-        maps: Mapping[int, KeptMap] = self.joined.state.maps if self.joined else {}
-        return maps.get(self.region) or next((maps[each] for each in maps if same_region(each, self.region)), None)
+        return self._of_region(self.joined.state.maps) if self.joined else None
+
+    def processed_map(self) -> bytes | None:
+        return self._of_region(self.joined.state.processed_maps()) if self.joined else None
 
     @property
     def layout(self) -> bytes | None:
@@ -87,33 +92,35 @@ class Site:
         }
 
     def present(self) -> Json:
-        """The signals and the vehicles now or, in a recording that is over, at its end."""
-        now_ms = self.now_ms
-        spat = self._signals.latest_spat(self.region)
-        groups = []
-        if spat and now_ms - spat.received_ms <= _PRESENT_MS:
-            for group, (state, *ends_ms) in sorted(spat.movements.items()):
-                least, most = (end_ms and round((end_ms - spat.own_ms) / 1000, 1) for end_ms in ends_ms)
+        """The signals and the vehicles, both from the stores so that they are of the same moment."""
+        now_ms, groups = self.now_ms, []
+        if spat := max(self._stored_spats(now_ms - _PRESENT_MS, now_ms), default=None):
+            for group, (state, *ends_ms) in sorted(spat.movements().items()):
+                least, most = (end_ms and round((end_ms - spat.time_ms) / 1000, 1) for end_ms in ends_ms)
                 words = {"state": state, "colour": COLOURS[state], "words": IN_WORDS[state]}
                 groups.append({"signalGroup": group, **words, "minSecondsLeft": least, "maxSecondsLeft": most})
         return {"time": now_ms, "signals": groups, "vehicles": self._vehicles(now_ms)}
 
     @property
     def now_ms(self) -> int:
-        """The stores' clock, which runs a little behind that of the checks."""
-        return (self.joined or self.signals).now_ms
+        """How far the stores have got, which is a little behind the checks. For a recording: its last message."""
+        if self.joined is None:
+            return self.signals.now_ms
+        heard_ms: int = self.joined.state.heard_ms
+        # The stores' own clock moves seldom once all is quiet, which would leave the last signals lit.
+        is_quiet = self.signals.now_ms - _PRESENT_MS > heard_ms >= max(feed.last_ms for feed in self._signals.feeds)
+        return self.signals.now_ms if is_quiet and self.signals.timeline == LIVE else heard_ms
 
     def phases(self) -> Phases:
         phases = Phases(self.now_ms - TIMELINE_MS)
-        if self.joined:
-            content, movements = None, {}
-            for spat in stores.read_spats(self.joined.windows[stores.SPATS], phases.begin_ms, self.now_ms, self.region):
-                if spat.content != content:
-                    content, movements = spat.content, spat.movements()
-                phases.add(spat.received_ms, movements)
-            for event in self.joined.state.passages:
-                if same_region(event["roadRegulatorID"], self.region):
-                    phases.add_passage(event)
+        content, movements = None, {}
+        for spat in self._stored_spats(phases.begin_ms, self.now_ms):
+            if spat.content != content:
+                content, movements = spat.content, spat.movements()
+            phases.add(spat.received_ms, movements)
+        for event in self.joined.state.passages if self.joined else ():
+            if same_region(event["roadRegulatorID"], self.region):
+                phases.add_passage(event)
         return phases
 
     def bsms(self, begin_ms: int, end_ms: int) -> list[Json]:
@@ -148,6 +155,15 @@ class Site:
     def _signals(self) -> Signals:
         signals: Signals = self.signals.state
         return signals
+
+    def _of_region(self, by_region: Mapping[int, T]) -> T | None:
+        matching = (value for region, value in by_region.items() if same_region(region, self.region))
+        return by_region.get(self.region) or next(matching, None)
+
+    def _stored_spats(self, begin_ms: int, end_ms: int) -> Iterable[stores.StoredSpat]:
+        return (
+            stores.read_spats(self.joined.windows[stores.SPATS], begin_ms, end_ms, self.region) if self.joined else ()
+        )
 
     def _senders(self) -> list[Sender]:
         senders = self._signals.senders(self.signals.now_ms)

@@ -100,7 +100,7 @@ class Traffic:
             topic: {
                 "perSecond": (last[topic] - first[topic]) / (last_s - first_s),
                 "lag": lags[topic],
-                "rejected": last[rejects_of(topic)],
+                "rejected": last[rejects_of(topic.removeprefix("dlq."))],
             }
             for topic in self._names()
         }
