@@ -21,7 +21,7 @@ from ode.flow.windows import Windows
 SECOND_US = 1_000_000
 NEVER = 1 << 62
 
-_RESTART_MS = 60_000
+_JUMP_MS = 60_000
 """A key whose messages go back further than this is hearing another recording, and starts afresh."""
 _OFF_CLOCK_MS = 3_600_000
 _OFF_CLOCK = "~off-clock"
@@ -91,12 +91,14 @@ class Shard:
         first_hand = trace.clock_ms is None
         time_ms = keyed.time_ms if trace.clock_ms is None else trace.clock_ms
         skew_ms = time_ms - stamp_us // 1000
-        key = keyed.key + _OFF_CLOCK if abs(skew_ms) > _OFF_CLOCK_MS and self.timeline == LIVE else keyed.key
+        key = keyed.key
+        if not -_JUMP_MS <= skew_ms <= _JUMP_MS and self._is_off_clock(key, skew_ms, first_hand):
+            key += _OFF_CLOCK
 
         slot = self.slots.get(key)
         if slot is not None and stamp_us <= slot.done_us:
             return
-        if slot is not None and first_hand and time_ms < slot.now_ms - _RESTART_MS:
+        if slot is not None and first_hand and time_ms < slot.now_ms - _JUMP_MS:
             count("clock_restarts")
             self._turn_to(key, slot, stamp_us)
             slot.state.finish(self)
@@ -147,6 +149,14 @@ class Shard:
     def forget_all(self) -> None:
         for key in list(self.slots):
             self._forget(key)
+
+    def _is_off_clock(self, key: str, skew_ms: int, first_hand: bool) -> bool:
+        """A steady lag, as of an outside producer's backlog, is not. A stray record from another time is."""
+        if self.timeline != LIVE:
+            return False
+        slot = self.slots.get(key)
+        jumps = slot is not None and abs(skew_ms - slot.skew_ms) > _JUMP_MS
+        return abs(skew_ms) > _OFF_CLOCK_MS or (jumps and (first_hand or key + _OFF_CLOCK in self.slots))
 
     def _turn_to(self, key: str, slot: Slot, stamp_us: int) -> None:
         slot.now_ms = max(slot.now_ms, stamp_us // 1000 + slot.skew_ms)

@@ -105,8 +105,8 @@ class Fetcher(Generic[C]):
         return fetched
 
     def close(self) -> None:
-        for request in self._requests.values():
-            request.response.cancel()
+        while self._requests:
+            self._requests.popitem()[1].response.cancel()
 
     async def _ask(self, leader: int, positions: dict[C, int], wait_ms: int) -> list[Any]:
         try:

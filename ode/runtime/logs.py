@@ -33,7 +33,9 @@ def limit_repeats(logger: logging.Logger) -> None:
     for handler in logger.handlers:
         handler.addFilter(_FirstOfItsKind())
     # aiokafka logs each failed connection and routine rebalance as an error. We report those that matter in one line.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL if logger.level >= logging.WARNING else logger.level)
+    # Faust's timers complain whenever a backlog keeps the loop busy.
+    for name in ("aiokafka", "mode.timers"):
+        logging.getLogger(name).setLevel(logging.CRITICAL if logger.level >= logging.WARNING else logger.level)
 
 
 def log_to_standard_error() -> None:

@@ -14,7 +14,6 @@ from ode.runtime.listeners import Datagram, Listener
 from ode.runtime.publisher import EDGE_TOPICS, MARK_EVERY, MARK_INTERVAL_MS, Publisher
 from ode.runtime.writer import Writer
 from ode.settings.receivers import ReceiverSettings
-from ode.settings.sidecar import SidecarSettings
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ class Sidecar:
     def __init__(self) -> None:
         """Binds the ports at once, so that the kernel holds what comes while Kafka is being found."""
         settings = ReceiverSettings.load()
-        self._room_bytes = SidecarSettings.load().ode_udp_queue_bytes
+        self._room_bytes = settings.ode_udp_queue_bytes
         self._listeners = [Listener(settings.ode_udp_host, receiver) for receiver in settings.receivers()]
         self._since_ms = self._checked_ms = now_ms()
         self._queue: deque[Datagram] = deque()

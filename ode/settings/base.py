@@ -1,7 +1,7 @@
 from typing import Self
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from ode.errors import UserError
 
@@ -21,3 +21,6 @@ class Settings(BaseSettings):
             first = error.errors()[0]
             name = f"{str(first['loc'][0]).upper()}: " if first["loc"] else ""
             raise UserError(name + first["msg"].removeprefix("Value error, ")) from None
+        except SettingsError as error:
+            name = str(error).split('"')[1].upper()
+            raise UserError(f"{name}: not valid JSON") from None

@@ -17,7 +17,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class HttpSettings(Settings):
+class HttpSettings(Settings, title="HTTP"):
     ode_http_host: str = "127.0.0.1"
     """The address that HTTP listens on. Any but loopback needs one or both of the token and the allowed networks."""
     ode_http_port: int = Field(8080, ge=1, le=65535)

@@ -9,7 +9,7 @@ from ode.settings.base import Settings
 _Upper = BeforeValidator(str.upper)
 
 
-class KafkaSettings(Settings):
+class KafkaSettings(Settings, title="Kafka"):
     ode_kafka_brokers: str = Field("127.0.0.1:9092", pattern=r"^\s*[^\s,/]+:\d{1,5}\s*(,\s*[^\s,/]+:\d{1,5}\s*)*$")
     """Bootstrap servers, as `host:port` with commas between. When it is unset, `ode up` runs a local broker."""
     kafka_type: str = ""

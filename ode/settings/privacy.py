@@ -15,7 +15,7 @@ UPSTREAM_FOLDER = Path("/ppm_data")
 MAX_FILE_BYTES = 64 * 2**20
 
 
-class PrivacySettings(Settings):
+class PrivacySettings(Settings, title="Privacy filter"):
     ppm_config_file: Path | None = None
     """The privacy module's properties file: a path, or a name under `/ppm_data`. Unset, all but the geofence is on."""
     ppm_bsm_config_file: Path | None = None

@@ -70,9 +70,11 @@ def _port(kind: MessageType) -> Any:
     return spring_property(f"ode.receivers.{kind.name}.receiver-port", kind.port)
 
 
-class ReceiverSettings(Settings):
+class ReceiverSettings(Settings, title="UDP receivers"):
     ode_udp_host: str = "127.0.0.1"
     """The address that the UDP receivers listen on. RSUs on other machines need `0.0.0.0`, or `::` for IPv6 too."""
+    ode_udp_queue_bytes: int = Field(256 << 20, ge=1 << 16)
+    """Memory for datagrams that wait for Kafka. The default holds about 600,000. More are dropped and counted."""
     ode_receivers_bsm_receiver_port: Port = _port(messages.BSM)
     """The UDP port for BSMs."""
     ode_receivers_tim_receiver_port: Port = _port(messages.TIM)

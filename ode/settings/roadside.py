@@ -3,7 +3,7 @@ from pydantic import Field
 from ode.settings.base import Settings
 
 
-class RoadsideSettings(Settings):
+class RoadsideSettings(Settings, title="Simulated roadside"):
     """The simulated RSU, signer and SDX of `ode up --demo`."""
 
     ode_demo_rsu_port: int = Field(16161, ge=1, le=65535)

@@ -21,7 +21,7 @@ def _listed(entry: str) -> Listed:
         raise ValueError(f"{entry!r} is not an IP address, a network or a host name") from None
 
 
-class TimSettings(Settings):
+class TimSettings(Settings, title="Outbound TIM"):
     """Outbound TIMs."""
 
     ode_secret_key: SecretStr | None = None

@@ -56,7 +56,7 @@ _OTHER_SPELLINGS = {
 """As upstream's own documents write them."""
 
 
-class TopicSettings(Settings):
+class TopicSettings(Settings, title="Topic names"):
     ode_namespace: str = Field("", pattern=r"^[\w.-]{0,40}$")
     """Goes before the name of every topic and of the consumer group, so that two systems can share a cluster."""
     ode_topic_names: dict[str, _TopicName] = Field({})

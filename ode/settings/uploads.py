@@ -17,7 +17,7 @@ def _in_powers_of_two(size: object) -> object:
     return re.sub(r"(?i)([KMG])B\s*$", r"\1iB", size) if isinstance(size, str) else size
 
 
-class UploadSettings(Settings):
+class UploadSettings(Settings, title="Uploads and the data folder"):
     ode_data_dir: Path = Path("ode-data")
     """The folder for local state. `ode up --data-dir` sets it."""
     ode_file_importer_upload_location_root: Path | None = spring_property(

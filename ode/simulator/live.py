@@ -31,7 +31,7 @@ def send_live(scenario: Scenario, ports: Mapping[MessageType, int]) -> int:
                     time.sleep(early_ms / 1000)
                 data = frame(_now_ms())
                 for origin_ip in heard_by:
-                    sender.sendmsg([data], _sent_from(origin_ip), 0, (LOOPBACK, ports[message_type]))
+                    sender.sendmsg([data], sent_from(origin_ip), 0, (LOOPBACK, ports[message_type]))
                 sent += len(heard_by)
             time.sleep(_SHORTEST_TICK_S)
     return sent
@@ -42,7 +42,7 @@ def _now_ms() -> int:
 
 
 @lru_cache(maxsize=2 * MAX_INTERSECTIONS)
-def _sent_from(address: str) -> list[tuple[int, int, bytes]]:
+def sent_from(address: str) -> list[tuple[int, int, bytes]]:
     """Lets one socket speak for every RSU. Only Linux owns all of 127.0.0.0/8; elsewhere they share 127.0.0.1."""
     source = struct.pack("I4s4x", 0, socket.inet_aton(address))
     return [(socket.IPPROTO_IP, _IP_PKTINFO, source)] if sys.platform == "linux" else []

@@ -54,7 +54,7 @@ class System:
 
     def wait_until_done(self, time_s):
         self.workers[-1].wait_until_done(time_s)
-        assert all(worker.running for worker in self.workers)
+        assert [worker.log for worker in self.workers if not worker.running] == []
 
 
 @pytest.fixture(scope="module")

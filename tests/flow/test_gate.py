@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,14 +53,17 @@ def test_an_outside_backlog_keeps_its_own_message_time():
     assert notes == [("item", None, 1000, 1), ("quiet", None, 4000, 1)]
 
 
-def test_old_records_among_live_ones_get_state_of_their_own():
+@pytest.mark.parametrize("off_by_ms", [-50 * HOUR_MS, -120_000, 120_000, 50 * HOUR_MS])
+def test_a_stray_record_from_another_time_leaves_live_state_alone(off_by_ms):
     now = 100 * HOUR_MS
-    notes = Run().offer(entry("a", now), entry("a", 5, stamp_ms=now + 1), entry("a", now + 2)).release(now + 2)
-    assert [(time_ms, items) for _, _, time_ms, items in notes] == [(now, 1), (5, 1), (now + 2, 2)]
+    stray = entry("a", now + off_by_ms, stamp_ms=now + 1)
+    notes = Run().offer(entry("a", now), stray, entry("a", now + 2)).release(now + 2)
+    assert [(time_ms, items) for _, _, time_ms, items in notes] == [(now, 1), (now + off_by_ms, 1), (now + 2, 2)]
 
 
 def test_a_key_whose_time_goes_far_back_is_closed_and_starts_afresh():
-    notes = Run().offer(entry("a", 500_000), entry("a", 100_000, stamp_ms=500_001)).release(500_001)
+    items = entry("a", 500_000, timeline="replay"), entry("a", 100_000, stamp_ms=500_001, timeline="replay")
+    notes = Run().offer(*items).release(500_001, "replay")
     assert [(call, items) for call, _, _, items in notes] == [("item", 1), ("finish", 1), ("item", 1)]
 
 

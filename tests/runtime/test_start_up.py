@@ -52,6 +52,7 @@ def test_http_off_loopback_needs_a_token_or_allowed_networks(nowhere):
 
 def test_a_bad_setting_is_named(nowhere):
     assert refusal(nowhere, KAFKA_TOPIC_PARTITIONS="three").startswith("Error: KAFKA_TOPIC_PARTITIONS: ")
+    assert refusal(nowhere, ODE_TOPIC_NAMES="bsm=x") == "Error: ODE_TOPIC_NAMES: not valid JSON"
 
 
 @pytest.mark.kafka

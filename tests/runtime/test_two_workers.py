@@ -168,7 +168,7 @@ def test_a_real_drive_sent_over_udp_by_two_rsus_is_one_passage(product):
 @pytest.mark.parametrize(("entry", "intersection_id"), [("raw", 100), ("processed", 200)])
 def test_an_outside_producers_old_records_give_the_same_vehicle_events(product, entry, intersection_id):
     """Sent at full speed and with no headers, as a script or upstream's own services would."""
-    arrivals = renumbered(Scenario(1, 40, seed=intersection_id), intersection_id, "10.0.0.1")
+    arrivals = renumbered(Scenario(1, 70, seed=intersection_id, vehicles=2), intersection_id, "10.0.0.1")
     result = run_flow(build_flow(), arrivals)
     names = ["ProcessedMap", "ProcessedSpat", "OdeBsmJson"] if entry == "processed" else []
     records = sorted(

@@ -120,7 +120,7 @@ class BatchConsumer(driver.Consumer):
     async def perform_seek(self) -> None:
         """Faust goes on without the committed offsets if they are slow to come. A tenure asks for them itself."""
 
-    def verify_event_path(self, now: float, tp: TP) -> None:
+    async def verify_all_partitions_active(self) -> None:
         """Faust would log every partition as stuck, because aiokafka's fetcher does not read them."""
 
     def new_fetcher(self) -> Fetcher[Inlet]:

@@ -1,0 +1,158 @@
+"""Draining a backlog: CPU for each message, scaling with workers and with intersections, and memory over time."""
+
+import asyncio
+import subprocess
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import rig
+from benchmarks.rig import Figures
+from ode.flow.gate import has_ended
+from ode.ingest.topics import BSM_RAW, MAP_RAW, SPAT_RAW
+from ode.local.broker import LocalKafka
+from ode.simulator.recording import write_recording
+from ode.simulator.scenario import Scenario
+from ode.simulator.simulation import DEFAULT_START_MS, datagrams
+from tests.support.product import ODE, Product
+
+_ONE_FOR_EACH = {
+    BSM_RAW: ("OdeBsmPojo", "OdeBsmTxPojo", "OdeBsmJson", "ProcessedBsm", "CmBsmJsonRepartition"),
+    SPAT_RAW: ("OdeSpatPojo", "OdeSpatTxPojo", "OdeSpatJson", "ProcessedSpat"),
+    MAP_RAW: ("OdeMapTxPojo", "OdeMapJson", "ProcessedMap"),
+}
+_EVENTS = ("CMBsmEvents", "CmStopLinePassageEvent", "CmStopLineStopEvent", "CmLaneDirectionOfTravelEvent")
+
+
+@dataclass
+class Drain:
+    per_second: float
+    worker_us: float
+    broker_us: float
+    stored_bytes: float
+    memory_mb: float
+    events: dict[str, int]
+    relay_us: float = 0
+
+
+def drain(kafka: LocalKafka, folder: Path, scenario: Scenario, *, workers: int = 1, relay: bool = False) -> Drain:
+    """The figures run from the moment that all the workers are reading until the last stage has finished."""
+    with Product(kafka, folder) as product:
+        product.start_worker().stop(60)
+        sent = asyncio.run(rig.fill(product, rig.arrivals(scenario)))
+        total = sum(sent.values())
+        relay_us = _relay_us(product, min(total, 60_000)) if relay else 0
+        pids = [worker.pid for worker in product.start_workers(workers)]
+
+        async def watch() -> tuple[float, float, float, int, float]:
+            began_s, began_ms = time.monotonic(), time.time() * 1000
+            cpu_s, broker_s, peak_mb = rig.cpu_s(*pids), rig.cpu_s(kafka.nodes[0].process.pid), 0.0
+            before = [
+                mark for mark in await asyncio.to_thread(product.read, "ode.progress") if mark.timestamp <= began_ms
+            ]
+            read = {mark.key: sum(max(mark.value["read"][topic], 0) for topic in sent) for mark in before}
+            async for latest in rig.marks(product):
+                peak_mb = max(peak_mb, rig.resident_mb(pids[0]))
+                if has_ended(rig.recording_frontier(latest)):
+                    break
+            spent = (
+                time.monotonic() - began_s,
+                rig.cpu_s(*pids) - cpu_s,
+                rig.cpu_s(kafka.nodes[0].process.pid) - broker_s,
+            )
+            return *spent, total - sum(read.values()), peak_mb
+
+        wall_s, worker_s, broker_s, messages, peak_mb = asyncio.run(watch())
+        counts = asyncio.run(
+            rig.record_counts(product, [*_EVENTS, *(name for names in _ONE_FOR_EACH.values() for name in names)])
+        )
+        for raw, names in _ONE_FOR_EACH.items():
+            for name in names:
+                rig.require(counts[name] >= sent[raw], f"{name} has {counts[name]} records of {sent[raw]}")
+        return Drain(
+            per_second=messages / wall_s,
+            worker_us=worker_s * 1e6 / messages,
+            broker_us=broker_s * 1e6 / messages,
+            stored_bytes=rig.bytes_under(folder, product.namespace) / total,
+            memory_mb=peak_mb,
+            events={name: counts[name] for name in _EVENTS},
+            relay_us=relay_us,
+        )
+
+
+def _relay_us(product: Product, records: int) -> float:
+    settings = {
+        "RELAY_ID": f"relay-{product.namespace}",
+        "RELAY_FROM": ",".join(map(product.name, _ONE_FOR_EACH)),
+        "RELAY_TO": product.name("OdeBsmRxPojo"),
+        "RELAY_RECORDS": str(records),
+    }
+    command = [sys.executable, "-m", "faust", "-A", "benchmarks.relay_app", "--datadir", str(product.folder / "relay")]
+    command += ["worker", "--without-web"]
+    result = subprocess.run(command, env=product.environment | settings, capture_output=True, text=True, timeout=600)
+    rig.require("relay_us" in result.stdout, f"the relay said: {result.stderr[-500:]}")
+    return float(result.stdout.split("relay_us")[1])
+
+
+def analyze(folder: Path, scenario: Scenario) -> tuple[float, Counter[str]]:
+    """Messages a second, start-up and report included, and the events written."""
+    recording, out = folder / "load.jsonl", folder / "analysis"
+    write_recording(datagrams(scenario), recording)
+    began_s = time.monotonic()
+    subprocess.run([*ODE, "analyze", recording, "--out", out], check=True, capture_output=True)
+    spent_s = time.monotonic() - began_s
+    lines = {path.stem.removeprefix("topic."): path.read_bytes().count(b"\n") for path in (out / "topics").iterdir()}
+    return recording.read_bytes().count(b"\n") / spent_s, Counter(lines)
+
+
+def cost(kafka: LocalKafka, folder: Path, scenario: Scenario) -> Figures:
+    one = drain(kafka, folder, scenario, relay=True)
+    two = drain(kafka, folder, scenario, workers=2)
+    analyzed_per_second, events = analyze(folder, scenario)
+    rig.require(all(one.events[name] == events[name] for name in _EVENTS), f"{one.events}, but offline {events}")
+    rig.require(all(two.events[name] >= events[name] for name in _EVENTS), f"{two.events}, but offline {events}")
+    return {
+        "flow_cost_in_relay_hops": one.worker_us / one.relay_us,
+        "worker_us_per_message": one.worker_us,
+        "relay_hop_us": one.relay_us,
+        "two_worker_speedup": two.per_second / one.per_second,
+        "one_worker_messages_per_second": one.per_second,
+        "two_workers_messages_per_second": two.per_second,
+        "broker_us_per_message": one.broker_us,
+        "stored_bytes_per_message": one.stored_bytes,
+        "draining_worker_peak_mb": one.memory_mb,
+        "analyze_messages_per_second": analyzed_per_second,
+    }
+
+
+def growth(kafka: LocalKafka, folder: Path, intersections: int, seconds: int) -> Figures:
+    few, many = (drain(kafka, folder, rig.load(count, seconds)) for count in (intersections, 10 * intersections))
+    return {
+        "cost_growth_at_10x": many.worker_us / few.worker_us,
+        "worker_us_per_message_at_1x": few.worker_us,
+        "worker_us_per_message_at_10x": many.worker_us,
+        "draining_worker_peak_mb_at_10x": many.memory_mb,
+    }
+
+
+def soak(kafka: LocalKafka, folder: Path, intersections: int, seconds: int) -> Figures:
+    with Product(kafka, folder) as product:
+        product.start_worker().stop(60)
+        sent = asyncio.run(rig.fill(product, rig.arrivals(rig.load(intersections, seconds))))
+        worker = product.start_worker()
+
+        async def watch() -> tuple[float, float]:
+            early_mb = 0.0
+            async for latest in rig.marks(product):
+                frontier = rig.recording_frontier(latest)
+                if not early_mb and frontier >= (DEFAULT_START_MS + seconds * 1000 // 3) * 1000:
+                    early_mb = rig.memory_mb(worker.pid)
+                if has_ended(frontier):
+                    break
+            return early_mb, rig.memory_mb(worker.pid)
+
+        early_mb, late_mb = asyncio.run(watch())
+        rig.require(worker.get_ledger()["published"] == sum(sent.values()), "the ledger is short after the soak")
+    return {"soak_memory_growth": late_mb / early_mb, "soak_early_mb": early_mb, "soak_late_mb": late_mb}

@@ -1,0 +1,90 @@
+"""What the measurements share: the load, and watching a running product from outside."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterable, Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import msgspec
+import psutil
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from ode.flow.progress import PartitionMark
+from ode.flow.records import Arrival
+from ode.ingest.arrivals import from_datagram
+from ode.runtime.replay import replay
+from ode.simulator.scenario import Scenario
+from ode.simulator.simulation import datagrams
+from tests.support.product import Product
+
+SEED = 6
+PARTITIONS = 3
+Figures = dict[str, float]
+
+
+def load(intersections: int, seconds: int) -> Scenario:
+    return Scenario(intersections, seconds, seed=SEED)
+
+
+def arrivals(scenario: Scenario) -> Iterator[Arrival]:
+    return (from_datagram(each.data, each.origin_ip, each.time_ms, each.type) for each in datagrams(scenario))
+
+
+async def fill(product: Product, messages: Iterable[Arrival]) -> dict[str, int]:
+    """Puts on the raw topics what the sidecar would, only faster. Returns the count for each."""
+    with patch.dict("os.environ", product.environment):
+        return await replay(messages, math.inf, asyncio.Event())
+
+
+async def marks(product: Product) -> AsyncIterator[list[PartitionMark]]:
+    """The workers' latest marks, each time that one changes. Reading them costs the workers nothing."""
+    latest: dict[int, PartitionMark] = {}
+    async with AIOKafkaConsumer(bootstrap_servers=product.address, auto_offset_reset="earliest") as consumer:
+        consumer.assign([TopicPartition(product.name("ode.progress"), number) for number in range(PARTITIONS)])
+        while True:
+            record = await asyncio.wait_for(consumer.getone(), timeout=120)
+            latest[record.partition] = msgspec.json.decode(record.value, type=PartitionMark)
+            if len(latest) == PARTITIONS:
+                yield list(latest.values())
+
+
+def recording_frontier(latest: list[PartitionMark]) -> int:
+    """How far the one recording has got through every stage."""
+    units = [frontiers for mark in latest for frontiers in mark.frontiers.values()]
+    return min(max((at for timeline, at in unit.items() if timeline != "live"), default=0) for unit in units)
+
+
+async def record_counts(product: Product, topics: Iterable[str]) -> dict[str, int]:
+    async with AIOKafkaConsumer(bootstrap_servers=product.address) as consumer:
+        await consumer.topics()
+        counts = {}
+        for topic in topics:
+            ends = await consumer.end_offsets(
+                [TopicPartition(product.name(topic), number) for number in range(PARTITIONS)]
+            )
+            counts[topic] = sum(ends.values())
+        return counts
+
+
+def cpu_s(*pids: int) -> float:
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+
+def resident_mb(pid: int) -> float:
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def memory_mb(pid: int) -> float:
+    """Slower to read, but pages swapped out count too."""
+    memory = psutil.Process(pid).memory_full_info()
+    return (memory.rss + getattr(memory, "swap", 0)) / 1e6
+
+
+def bytes_under(folder: Path, prefix: str) -> int:
+    return sum(path.stat().st_size for path in folder.glob(f"**/{prefix}*/*.log"))
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise SystemExit(f"The output was not complete, so no figure is given: {problem}")

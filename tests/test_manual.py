@@ -1,0 +1,34 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from ode.flow.records import Reason
+from ode.manual import refreshed
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("name", ["topics", "settings", "architecture"])
+def test_generated_parts_are_up_to_date(name):
+    page = (ROOT / "docs" / f"{name}.md").read_text()
+    emptied = re.sub(r"(<!-- generated: \w+ -->\n).*?(<!-- end -->)", r"\1\2", page, flags=re.DOTALL)
+    assert emptied != page
+    assert refreshed(emptied) == page, "run `make docs`"
+
+
+def test_every_reason_for_a_reject_is_explained():
+    assert [reason for reason in Reason if f"`{reason}`" not in (ROOT / "docs" / "topics.md").read_text()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), flags=re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {file}#{anchor}"
