@@ -69,7 +69,7 @@ def command(files: tuple[str, ...], out: Path, topics: str, config: Path | None,
     summary = results.summary() | {"topics": folder.lines, "counts": COUNTS - counted_before}
     folder.summary.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS))
     parameters = config or MonitorSettings.load().ode_monitor_config
-    write_report(folder.report, results, [Path(name).name for name in files], parameters and parameters.name, now_ms())
+    write_report(folder.report, results, list(map(Path, files)), parameters, now_ms())
     click.echo(f"{summarise(results)}\n\nReport: {printable(str(folder.report))}")
     if not results.ledger["published"]:
         first = next((f" ({detail})" for detail in results.first_rejects.values()), "")

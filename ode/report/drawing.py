@@ -121,9 +121,11 @@ def _curve(intersection: Intersection, connection: Connection) -> list[Point]:
 
 
 def _pavement(curves: list[list[Point]]) -> str:
-    """A lane's width along each curve, with the slivers between them filled in."""
+    """A lane's width along each curve, with the slivers and holes between them filled in."""
     ways = shapely.buffer([shapely.LineString(curve) for curve in curves], _PAVED_M / 2 + _SLIVER_M, quad_segs=3)
-    rings = shapely.get_rings(shapely.get_parts(shapely.union_all(ways).buffer(-_SLIVER_M, quad_segs=4).simplify(0.05)))
+    rings = shapely.get_exterior_ring(
+        shapely.get_parts(shapely.union_all(ways).buffer(-_SLIVER_M, quad_segs=4).simplify(0.05))
+    )
     return "".join(f"M{_points(shapely.get_coordinates(ring).tolist())}Z" for ring in rings)
 
 

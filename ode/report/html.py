@@ -60,12 +60,12 @@ def duration(length_ms: int) -> str:
     return f"{seconds} s"
 
 
-def write_report(path: Path, results: Results, inputs: Sequence[str], config: str | None, now_ms: int) -> None:
+def write_report(path: Path, results: Results, inputs: Sequence[Path], config: Path | None, now_ms: int) -> None:
     style, script = (files("ode.report").joinpath(ASSETS, name).read_text("utf-8") for name in ("ode.css", "choose.js"))
     environment().get_template("report.html").stream(
         results=results,
-        inputs=inputs,
-        config=config,
+        inputs=[each.name for each in inputs],
+        config=config and config.name,
         now_ms=now_ms,
         limits=recorder,
         style=Markup(style),

@@ -65,7 +65,7 @@ class Fleet:
 
     async def each(self, describe: Callable[[Site], Json]) -> list[Json]:
         """Of this worker's intersections."""
-        described = []
+        described: list[Json] = []
         for number, key in enumerate({held.key for held in self._node.states("signals")}, start=1):
             described += map(describe, self._sites(key))
             if number % _SITES_IN_A_TURN == 0:
@@ -110,7 +110,7 @@ def _bsms(site: Site, request: web.Request) -> web.Response:
 
 def _span_ms(site: Site, request: web.Request) -> tuple[int, int]:
     span = parameters(request, _Span)
-    begin_ms, end_ms = (moment and round(moment.timestamp() * 1000) for moment in (span.begin, span.end))
+    begin_ms, end_ms = (round(moment.timestamp() * 1000) if moment else None for moment in (span.begin, span.end))
     if end_ms is None:
         end_ms = site.now_ms if begin_ms is None else begin_ms + DEFAULT_SPAN_MS
     if begin_ms is None:

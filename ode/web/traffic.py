@@ -18,10 +18,11 @@ from ode.report.verdicts import Json
 from ode.runtime.headers import read_reject
 from ode.runtime.node import Node
 from ode.settings.topics import TopicSettings
-from ode.web.answers import Shared, as_json, parameters, refusal, route
+from ode.web.answers import as_json, parameters, refusal, route
 from ode.web.peers import Peers
 
-_RATE_SPAN_S = 10
+_SAMPLE_EVERY_S = 2
+_SAMPLES = 5
 _TAP_TIMEOUT_S = 10
 _TAP_PARTITIONS = 6
 _TAP_BYTES = 65_536
@@ -37,8 +38,7 @@ class Traffic:
         self._node = node
         self._peers = peers
         self._naming = TopicSettings.load()
-        self._samples: deque[tuple[float, Counter[str]]] = deque()
-        self._own = Shared(self._measure)
+        self._samples: deque[tuple[float, Counter[str]]] = deque([(time.monotonic(), Counter())], _SAMPLES)
         self._tapping = asyncio.Lock()
 
     def register(self, app: faust.App) -> None:
@@ -48,14 +48,16 @@ class Traffic:
         async def records(request: web.Request) -> web.Response:
             return as_json(await self.tap(request))
 
+        async def sample(*_: object) -> None:
+            self._samples.append(self._sample())
+
+        app.timer(_SAMPLE_EVERY_S)(sample)
         route(app, "/api/topics", topics)
         route(app, "/api/topics/{topic}", records)
 
     async def topics(self, request: web.Request) -> dict[str, Json]:
         """Summed over the workers."""
-        others, own = await asyncio.gather(
-            self._peers.from_others(request.clone(rel_url="/api/topics")), self._own.get()
-        )
+        others, own = await self._peers.from_others(request.clone(rel_url="/api/topics")), self._measure()
         return {
             topic: self.describe(topic)
             | {name: round(sum(part[topic][name] for part in (own, *others) if topic in part), 1) for name in figures}
@@ -87,15 +89,8 @@ class Traffic:
     def _names(self) -> list[str]:
         return sorted(TOPICS.keys() | self._node.flow.reject_topics())
 
-    async def _measure(self) -> dict[str, Json]:
-        """Counters are sampled only while someone is looking, so the first look waits for a second sample."""
-        while self._samples and self._samples[0][0] < time.monotonic() - _RATE_SPAN_S:
-            self._samples.popleft()
-        if not self._samples:
-            self._sample()
-            await asyncio.sleep(1)
-        self._sample()
-        (first_s, first), (last_s, last), lags = self._samples[0], self._samples[-1], self._node.lags()
+    def _measure(self) -> dict[str, Json]:
+        (first_s, first), (last_s, last), lags = self._samples[0], self._sample(), self._node.lags()
         return {
             topic: {
                 "perSecond": (last[topic] - first[topic]) / (last_s - first_s),
@@ -105,8 +100,8 @@ class Traffic:
             for topic in self._names()
         }
 
-    def _sample(self) -> None:
-        self._samples.append((time.monotonic(), self._node.writer.written + self._node.entered))
+    def _sample(self) -> tuple[float, Counter[str]]:
+        return time.monotonic(), self._node.writer.written + self._node.entered
 
     async def _last_records(self, topic: str, count: int) -> list[Any]:
         placed, records = self._node.cluster.topics[topic], []

@@ -15,6 +15,8 @@ function merge(shown, fresh) {
   for (const node of [...spare.values()].flat()) node.remove();
   let place = shown.firstChild;
   for (const [old, node] of pairs) {
+    // Moving an element would take the focus from it, so text that is in its way moves instead.
+    if (old && place?.nodeType === Node.TEXT_NODE && old !== place && old === place.nextElementSibling) place = old;
     if (old && old === place) place = place.nextSibling;
     else shown.insertBefore(old ?? node, place);
     if (old) update(old, node);
