@@ -12,6 +12,7 @@ GAP_BINS = 31
 """The last one takes all longer gaps."""
 
 _STRETCHES = 100
+_TICK_GAP = 70
 _DAY_S = 86_400
 _TICK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, _DAY_S)
 
@@ -27,7 +28,7 @@ class TimeAxis(NamedTuple):
         return round(self.left + min(max(share, 0), 1) * (self.right - self.left), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
-        least_s = (self.end_ms - self.begin_ms) / 1000 / ((self.right - self.left) / 90)
+        least_s = (self.end_ms - self.begin_ms) / 1000 / ((self.right - self.left) / _TICK_GAP)
         step_s = next((step for step in _TICK_STEPS_S if step >= least_s), math.ceil(least_s / _DAY_S) * _DAY_S)
         step_ms, shown = step_s * 1000, slice(11, 19) if step_s < _DAY_S else slice(10)
         times_ms = range(self.begin_ms + -self.begin_ms % step_ms, self.end_ms + 1, step_ms)
