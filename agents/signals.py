@@ -17,7 +17,7 @@ from ode.monitor.topics import MAP_BOUNDING_BOX
 from ode.settings.monitor import MonitorSettings
 
 SIGNALS = "signals"
-BSM_COUNTS = "bsm_counts"
+BSM_COUNTS = "counts"
 
 
 def parts() -> list[Part]:

@@ -15,7 +15,9 @@ from ode.runtime.clock import now_ms
 from ode.runtime.node import Node
 
 STALE_S = 10
+_EVERY_S = 0.5
 _BLOCKED_S = 120
+_RECOVERY_S = 600
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def health_of(app: faust.App, node: Node) -> Health:
     now = now_ms()
     if app.should_stop:
         return Health("PENDING_SHUTDOWN", "The worker is saving its state and stopping.")
-    if node.writer.stalled_s() > STALE_S or 0 < node.views.caught_up_ms() < now - STALE_S * 1000:
+    if _cut_off(node):
         return Health("ERROR", "Kafka is not answering.")
     if app.unassigned and not app.rebalancing:
         return Health("RUNNING", "Standing by: there are more workers than partitions.")
@@ -43,17 +45,24 @@ def health_of(app: faust.App, node: Node) -> Health:
     return Health("RUNNING", "Records are being processed.")
 
 
+def _cut_off(node: Node) -> bool:
+    return node.writer.stalled_s() > STALE_S or 0 < node.views.caught_up_ms() < now_ms() - STALE_S * 1000
+
+
 async def watch_health(app: faust.App, node: Node) -> None:
-    """Reports each change, and ends a process whose loop is blocked, with the stack that shows where."""
+    """Reports each change. Ends a process that is stuck through no fault of Kafka's, so that it is started afresh."""
     host = f"{socket.gethostname()}:{app.conf.web_port}"
-    state = "CREATED"
+    state, unready_s = "CREATED", 0.0
     try:
         while True:
             faulthandler.dump_traceback_later(_BLOCKED_S, exit=True, file=sys.__stderr__ or 2)
             if (health := health_of(app, node)).state != state:
                 node.dispatcher.send(_notification(host, state, health))
                 state = health.state
-            await asyncio.sleep(0.5)
+            unready_s = 0 if health.ready or _cut_off(node) else unready_s + _EVERY_S
+            if unready_s > (_RECOVERY_S if health.state == "REBALANCING" else _BLOCKED_S):
+                raise TimeoutError(f"stuck for {unready_s:.0f} s: {health.detail}")
+            await asyncio.sleep(_EVERY_S)
     finally:
         faulthandler.cancel_dump_traceback_later()
 

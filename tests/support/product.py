@@ -13,6 +13,7 @@ import urllib.request
 from collections import defaultdict
 from dataclasses import dataclass
 
+import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
@@ -94,7 +95,10 @@ class Worker(Process):
             lag_s = self.metric("ode_monitor_lag_seconds")
             return lag_s is not None and asked_s - lag_s > time_s
 
-        wait_until(done, 180, "the monitor to catch up")
+        try:
+            wait_until(done, 180, "the monitor to catch up")
+        except pytest.fail.Exception as failure:
+            pytest.fail(f"{failure}: {self.request('GET', '/health')}")
 
     def wait_ready(self):
         def ready():

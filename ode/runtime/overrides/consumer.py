@@ -92,6 +92,8 @@ class BatchConsumer(driver.Consumer):
                 await asyncio.sleep(_RECOVERY_WAIT_S)
             else:
                 kafka.pause(*kafka.assignment())
+                # Faust drops a message at an offset that it has seen, and a new tenure reads some again.
+                self._read_offset.clear()
                 await node.take_up(self, [tp for tp in kafka.assignment() if tp.topic not in changelog_topics])
             return {}
 

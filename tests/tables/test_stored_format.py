@@ -1,0 +1,87 @@
+"""What any release has stored must open, whole, in this one. The samples are never changed."""
+
+import base64
+import gzip
+import json
+from collections import Counter
+from types import SimpleNamespace
+
+import faust
+import msgspec
+import pytest
+
+from ode.agents.flow import build_flow
+from ode.flow.gate import ENDED, Gate
+from ode.flow.progress import Progress
+from ode.flow.records import Record
+from ode.flow.shard import Surroundings
+from ode.flow.sources import Sources
+from ode.monitor.config import Config
+from ode.monitor.parameters import require_parameter
+from ode.runtime.headers import read_trace
+from ode.tables.catalog import Tables
+from ode.tables.ledgers import restore_ledger
+from ode.tables.stages import FORMAT
+from tests.tables.stored_sample import sample_path
+
+
+def holds_all_of(stored, opened):
+    """A field that was renamed or removed would be dropped without a word."""
+    if isinstance(stored, dict):
+        return all(name in opened and holds_all_of(value, opened[name]) for name, value in stored.items())
+    if isinstance(stored, list) and all(isinstance(item, str) for item in stored):
+        return Counter(stored) <= Counter(opened)
+    if isinstance(stored, list):
+        return len(stored) <= len(opened) and all(map(holds_all_of, stored, opened))
+    return stored == opened
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_stored_tables_open_whole_and_carry_on(version):
+    flow, written = build_flow(), []
+    tables = Tables(faust.App("ode"), flow)
+    by_changelog = {table.changelog_topic_name: table for table in tables.all}
+    stored_states = {}
+    for topic, key, text in json.loads(gzip.decompress(sample_path(version).read_bytes())):
+        key, value = json.loads(key), base64.b64decode(text)
+        event = SimpleNamespace(key=key, value=value, message=SimpleNamespace(value=value, partition=0))
+        by_changelog[topic].apply_changelog_batch([event])
+        if len(key) == 3:
+            stored_states[by_changelog[topic].name, key[2]] = msgspec.msgpack.decode(value[1:])[2]
+
+    assert restore_ledger(tables.ledger, 0).accounts["127.1.0.1"].published["SPAT"] == 450
+    gates = {stage.name: Gate(stage, Surroundings(flow, written.append, lambda: 0)) for stage in flow.stages}
+    for name, gate in gates.items():
+        tables.of_stage[name].restore(gate, 0)
+    opened = {(name, held.key): held for name, gate in gates.items() for held in gate.states()}
+    assert opened.keys() == stored_states.keys()
+    for place, held in opened.items():
+        assert holds_all_of(stored_states[place], msgspec.msgpack.decode(msgspec.msgpack.encode(held.state))), place
+
+    join = opened["intersections", "1"]
+    assert len(join.state.signals(join.windows, 0, join.now_ms)) == 450
+    assert len(join.state.positions(join.windows, 0, join.now_ms)) > 1000
+    assert "SignalStateConflict" in {each.check_name for each in opened["signals", "1"].state.findings.open.values()}
+    assert opened["assessments", "1"].state.sheets
+
+    gates["paths"].release("recording", ENDED + gates["paths"].frontiers["recording"])
+    assert Counter(record.topic for record in written)["CMBsmEvents"] >= 3
+
+
+def test_stored_configuration_opens():
+    config, key = Config(), "map.validation.lowerBound"
+    entry = {"key": key, "category": "c", "type": "java.lang.Integer", "units": "PER_PERIOD", "updateType": "INTERSECTION"}
+    config.apply(Record("CmCustomConfigTable", json.dumps(entry | {"value": 7}).encode(), key.encode()))
+    override_key = json.dumps({"intersectionId": 5, "region": -1, "key": key}).encode()
+    override = entry | {"value": 3, "intersectionID": 5, "roadRegulatorID": -1}
+    config.apply(Record("CmIntersectionConfigTable", json.dumps(override).encode(), override_key))
+    assert [config.at(intersection_id)[require_parameter(key)] for intersection_id in (4, 5)] == [7, 3]
+
+
+def test_stored_marks_and_headers_open():
+    progress, sources, seal = Progress(1), Sources(1000), ("ode-seal", b"0a1b2c3d")
+    progress.apply(Record("", b'{"partition":0,"frontiers":{"paths":{"live":7}},"offsets":[["t",0,9]],"read":{"t":2}}'))
+    sources.apply(Record("", b'{"source":"udp-a","timeline":"live","since_us":1,"stamp_us":7,"offsets":[["t",0,9]]}'))
+    trace = read_trace([("ode-id", b"udp-a:1"), ("ode-trace", b'["live",7,1,"10.0.0.1",null]'), seal], seal)
+    assert (progress.frontiers(["paths"]), sources.by_name["udp-a"].latest.stamp_us) == ({"live": 7}, 7)
+    assert trace == ("udp-a:1", "live", 7, 1, "10.0.0.1", None)
