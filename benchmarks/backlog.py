@@ -90,7 +90,8 @@ def _relay_us(product: Product, records: int) -> float:
         "RELAY_RECORDS": str(records),
     }
     command = [sys.executable, "-m", "faust", "-A", "benchmarks.relay_app", "--datadir", str(product.folder / "relay")]
-    command += ["worker", "--without-web"]
+    # At its default level Faust shows a spinner, for which it formats every debug message. That would flatter us.
+    command += ["worker", "--without-web", "--loglevel", "info"]
     result = subprocess.run(command, env=product.environment | settings, capture_output=True, text=True, timeout=600)
     rig.require("relay_us" in result.stdout, f"the relay said: {result.stderr[-500:]}")
     return float(result.stdout.split("relay_us")[1])

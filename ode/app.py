@@ -1,7 +1,9 @@
 """The Faust app: `faust -A ode.app worker`."""
 
+import asyncio
 from functools import partial
 
+import uvloop
 from yarl import URL
 
 from ode.agents.flow import build_flow
@@ -45,6 +47,7 @@ def create_app() -> App:
     return app
 
 
+asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 try:
     app = create_app()
 except UserError as error:

@@ -1,6 +1,7 @@
 """Writes a record and hands it on, within the process, to the transforms that read its topic."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from ode.flow.counts import count
 from ode.flow.graph import Flow
@@ -12,7 +13,12 @@ from ode.flow.topics import INGRESS_REJECTS, OUTPUT_REJECTS, rejects_of
 MAX_VALUE_BYTES = 900_000
 """Under the megabyte that Kafka's consumers and brokers take by default."""
 
+_TOGETHER = 32
+"""Messages that go through one step before the next. Running the same code on several keeps it in the CPU's caches."""
+
 Sink = Callable[[Record], None]
+_Work = list[tuple[Record, tuple[Record, Account | None] | None]]
+"""Each record, and until its message is published, that message as its sender gave it and the account to charge."""
 
 
 class Dispatcher:
@@ -20,62 +26,71 @@ class Dispatcher:
         self._flow = flow
         self._sink = sink
 
-    def enter(self, step: Transform, record: Record, ledger: Ledger) -> None:
-        """Run one step on a record that no transform has seen yet, and all the transforms that follow from it."""
-        if record.topic in self._flow.before_publishing:
-            self._run(step, record, entered=record, account=ledger.receive(record))
-        elif step.writes:
-            self._run(step, record)
-        elif account := ledger.receive(record):
-            # A step that writes nothing only counts records whose outcome was settled at the edge.
-            if record.topic == INGRESS_REJECTS:
-                reason = record.reject.reason if record.reject else Reason.MALFORMED_RECORD
-                count(f"rejected_{reason.name.lower()}")
-                account.reject(reason)
-            else:
-                account.publish(self._flow.published[record.topic])
+    def enter(self, step: Transform, records: Sequence[Record], ledger: Ledger) -> None:
+        """Run one step on records that no transform has seen yet, and all the transforms that follow from it."""
+        if not step.writes:
+            for record in records:
+                self._count_settled(record, ledger)
+            return
+        counted = self._flow.before_publishing
+        for start in range(0, len(records), _TOGETHER):
+            work = [
+                (record, (record, ledger.receive(record)) if record.topic in counted else None)
+                for record in records[start : start + _TOGETHER]
+            ]
+            self._run(step, work)
 
     def send(self, record: Record) -> None:
         """Write what a stage, a service or a web view made."""
         if len(record.value or b"") > MAX_VALUE_BYTES:
             self.reject(record, _too_large(record), OUTPUT_REJECTS)
-        else:
-            self._write(record, None, None)
+            return
+        self._sink(record)
+        for step in self._flow.transforms_of.get(record.topic, ()):
+            self._run(step, [(record, None)])
 
     def reject(self, record: Record, reject: Reject, topic: str | None = None) -> None:
         count(f"rejected_{reject.reason.name.lower()}")
         value = record.value and record.value[:MAX_VALUE_BYTES]
         topic = topic or rejects_of(record.topic)
-        self._sink(Record(topic, value, record.key, record.route, None, record.trace, reject))
+        self._sink(Record(topic, value, record.key, record.route, None, record.trace, reject.with_traceback(None)))
 
-    def _run(
-        self, step: Transform, record: Record, entered: Record | None = None, account: Account | None = None
-    ) -> None:
-        """Until a message is published, its rejection is that of `entered`: the record as its sender gave it."""
-        try:
-            outputs = step.run(record)
+    def _count_settled(self, record: Record, ledger: Ledger) -> None:
+        account = ledger.receive(record)
+        if account and record.topic == INGRESS_REJECTS:
+            reason = record.reject.reason if record.reject else Reason.MALFORMED_RECORD
+            count(f"rejected_{reason.name.lower()}")
+            account.reject(reason)
+        elif account:
+            account.publish(self._flow.published[record.topic])
+
+    def _run(self, step: Transform, work: _Work) -> None:
+        run, sink, published, transforms_of = step.run, self._sink, self._flow.published, self._flow.transforms_of
+        following: dict[str, _Work] = defaultdict(list)
+        for record, entry in work:
+            try:
+                outputs = run(record)
+                for output in outputs:
+                    if output.value and len(output.value) > MAX_VALUE_BYTES:
+                        raise _too_large(output)
+            except Reject as reject:
+                entered, account = entry or (record, None)
+                self.reject(entered, reject)
+                if account:
+                    account.reject(reject.reason)
+                continue
             for output in outputs:
-                if output.value and len(output.value) > MAX_VALUE_BYTES:
-                    raise _too_large(output)
-        except Reject as reject:
-            self.reject(entered or record, reject)
-            if account:
-                account.reject(reject.reason)
-            return
-        for output in outputs:
-            output.trace = record.trace
-            if output.route is None:
-                output.route = record.route
-            self._write(output, entered, account)
-
-    def _write(self, record: Record, entered: Record | None, account: Account | None) -> None:
-        self._sink(record)
-        if entered and record.topic in self._flow.published:
-            if account:
-                account.publish(self._flow.published[record.topic])
-            entered = account = None
-        for step in self._flow.transforms_of.get(record.topic, ()):
-            self._run(step, record, entered, account)
+                topic, output.trace = output.topic, record.trace
+                if output.route is None:
+                    output.route = record.route
+                sink(output)
+                if entry and entry[1] and topic in published:
+                    entry[1].publish(published[topic])
+                if topic in transforms_of:
+                    following[topic].append((output, None if topic in published else entry))
+        for topic, its_work in following.items():
+            for reader in transforms_of[topic]:
+                self._run(reader, its_work)
 
 
 def _too_large(record: Record) -> Reject:

@@ -63,7 +63,7 @@ class Gate:
         """Apply at once a record that is known to be new, although the frontier has passed its stamp."""
         timeline = record.trace.timeline
         if (keyed := step.read(record)) is not None:
-            self.shard(timeline).apply(keyed, record.trace._replace(stamp_us=self.frontiers[timeline] + 1))
+            self.shard(timeline).apply(keyed, record.trace.restamped(self.frontiers[timeline] + 1))
 
     def release(self, timeline: str, frontier: int) -> None:
         if frontier <= (applied_us := self.frontiers.get(timeline, UNKNOWN)):

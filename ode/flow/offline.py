@@ -12,7 +12,7 @@ from ode.flow.stamps import Stamper
 from ode.flow.steps import Intake
 
 TIMELINE = "recording"
-_RELEASE_EVERY = 500
+_BATCH = 500
 
 
 class OfflineRun:
@@ -31,15 +31,13 @@ class OfflineRun:
             for step in gate.stage.steps:
                 for topic in step.reads:
                     self._intakes.setdefault(topic, []).append((gate, step))
-        self._unreleased = 0
+        self._fed: list[Record] = []
+        self._unoffered: dict[str, list[Record]] = {topic: [] for topic in self._intakes}
 
     def feed(self, arrival: Arrival) -> None:
-        record = self._stamper.stamp(arrival, arrival.time_ms)
-        self._write(record)
-        for step in self.flow.transforms_of.get(record.topic, ()):
-            self._dispatcher.enter(step, record, self.ledger)
-        self._unreleased += 1
-        if self._unreleased >= _RELEASE_EVERY:
+        """It is processed with the next few hundred, or by `catch_up` or `finish`."""
+        self._fed.append(self._stamper.stamp(arrival, arrival.time_ms))
+        if len(self._fed) >= _BATCH:
             self.catch_up()
 
     def catch_up(self, time_ms: int = 0) -> None:
@@ -54,19 +52,32 @@ class OfflineRun:
         return self.gates[stage].states()
 
     def _release(self, frontier: int) -> None:
-        self._unreleased = 0
+        fed, self._fed = self._fed, []
+        for record in fed:
+            self._write(record)
+        for step in self.flow.transforms:
+            self._dispatcher.enter(step, [record for record in fed if record.topic in step.reads], self.ledger)
         for gate in self.gates.values():
+            self._offer()
             gate.release(TIMELINE, frontier)
+
+    def _offer(self) -> None:
+        for topic, records in self._unoffered.items():
+            for gate, step in self._intakes[topic]:
+                for record in records:
+                    try:
+                        gate.offer(step, record)
+                    except Reject as reject:
+                        self._dispatcher.reject(record, reject)
+            records.clear()
 
     def _write(self, record: Record) -> None:
         self._sink(record)
-        for view in self.flow.views_of.get(record.topic, ()):
-            try:
-                view.apply(record)
-            except Reject as reject:
-                self._dispatcher.reject(record, reject)
-        for gate, step in self._intakes.get(record.topic, ()):
-            try:
-                gate.offer(step, record)
-            except Reject as reject:
-                self._dispatcher.reject(record, reject)
+        if record.topic in self._unoffered:
+            self._unoffered[record.topic].append(record)
+        elif record.topic in self.flow.views_of:
+            for view in self.flow.views_of[record.topic]:
+                try:
+                    view.apply(record)
+                except Reject as reject:
+                    self._dispatcher.reject(record, reject)

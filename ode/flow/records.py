@@ -1,7 +1,6 @@
 """What travels between steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -26,7 +25,11 @@ class Trait(IntFlag):
     """Heard over the air, or with no sender: gaps may be radio loss, and the sender is not the RSU."""
 
 
-class Trace(NamedTuple):
+TRAITS = [Trait(bits) for bits in range(1 << len(Trait))]
+"""By value. Calling the class takes ten times as long."""
+
+
+class Trace(msgspec.Struct, frozen=True, gc=False):
     """A message's identity and its place in the order of arrival. It travels in Kafka headers."""
 
     id: str
@@ -38,6 +41,9 @@ class Trace(NamedTuple):
     """The RSU's address or the file's name: whose ledger the message counts in."""
     clock_ms: int | None = None
     """For a stage's output: the clock of the key that wrote it."""
+
+    def restamped(self, stamp_us: int) -> "Trace":
+        return msgspec.structs.replace(self, stamp_us=stamp_us)
 
 
 class Reason(StrEnum):
@@ -65,8 +71,7 @@ class Reject(Exception):
         self.detail = detail
 
 
-@dataclass(slots=True)
-class Record:
+class Record(msgspec.Struct):
     """One Kafka record. `topic` is a name from `ode.flow.topics`, whatever the broker calls it."""
 
     topic: str
@@ -76,12 +81,13 @@ class Record:
     """An intersection id, or a sender to hash. None keeps the partition number of the record that caused this one."""
     doc: Any = None
     """`value` already parsed, if its writer had that at hand. Readers share it and must not change it."""
-    trace: Trace = Trace("")  # noqa: RUF009
+    trace: Trace = Trace("")
     """Filled in by the runner."""
     reject: Reject | None = None
     offset: int = -1
     """Where it was read from Kafka."""
-    _memo: tuple[object, object] | None = None
+    memo: tuple[object, object] | None = None
+    """A function and what it made of `value`, for `parsed`."""
 
     def json(self) -> Any:
         """The value as plain JSON, parsed at most once."""
@@ -94,12 +100,12 @@ class Record:
 
     def parsed(self, parse: Callable[[bytes], T]) -> T:
         """`parse(value)`, shared between steps that pass the same function. A msgspec error becomes a reject."""
-        if self._memo is None or self._memo[0] is not parse:
+        if self.memo is None or self.memo[0] is not parse:
             try:
-                self._memo = (parse, parse(self.value or b""))
+                self.memo = (parse, parse(self.value or b""))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise Reject(Reason.MALFORMED_RECORD, str(error)) from None
-        return cast(T, self._memo[1])
+        return cast(T, self.memo[1])
 
 
 class Arrival(NamedTuple):

@@ -14,7 +14,7 @@ import msgspec
 
 from ode.flow.counts import count
 from ode.flow.graph import Flow
-from ode.flow.records import LIVE, Record, Trace, Trait
+from ode.flow.records import LIVE, TRAITS, Record, Trace
 from ode.flow.steps import Keyed, Stage, V
 from ode.flow.windows import Windows
 
@@ -162,7 +162,7 @@ class Shard:
         slot.now_ms = max(slot.now_ms, stamp_us // 1000 + slot.skew_ms)
         self.changed.add(key)
         self._key, self._slot, self.now_ms = key, slot, slot.now_ms
-        self.trace = Trace(slot.cause, self.timeline, stamp_us, Trait(slot.traits))
+        self.trace = Trace(slot.cause, self.timeline, stamp_us, TRAITS[slot.traits])
 
     def _wake(self, key: str, slot: Slot, stamp_us: int) -> None:
         slot.wake_us = stamp_us

@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
 
 from ode.flow.records import Record, Trace
 from ode.flow.windows import Windows
@@ -65,7 +67,7 @@ class State(Protocol):
         """The recording ended at `now_ms`. Close what is open, and raise no silence alarm."""
 
 
-class Keyed(NamedTuple):
+class Keyed(Struct, gc=False):
     """An item for a stage, with the key whose state takes it and the time at which it was received."""
 
     key: str

@@ -96,8 +96,7 @@ class _Message(msgspec.Struct, gc=False):
 class _Checked(Record):
     """A record written by the step before, which need not be read again."""
 
-    __slots__ = ("message",)
-    message: _Message
+    message: _Message = None  # type: ignore[assignment]
 
 
 def route_raw(record: Record) -> list[Record]:

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 BEGINNING = -1
 _PARTITION_BYTES = 96 << 10
 """Compressed: about a thousand messages."""
+_MOST_RECORDS = 400
+"""No further batch is unpacked after this many: repeated MAPs compress to almost nothing."""
 _RESPONSE_BYTES = 4 << 20
 _BACK_OFF_S = 0.2
 
@@ -182,7 +184,7 @@ class Fetcher(Generic[C]):
 def _unpack(data: bytes, cursor: Cursor) -> list[Any]:
     records: list[Any] = []
     batches = MemoryRecords(data)
-    while batches.has_next():
+    while batches.has_next() and len(records) < _MOST_RECORDS:
         batch = batches.next_batch()
         if cursor.handled.pop(batch.base_offset, None) is None and not batch.is_control_batch:
             if not batch.validate_crc():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ode.flow.records import Reason, Reject, Trace, Trait
+from ode.flow.records import TRAITS, Reason, Reject, Trace
 
 Header = tuple[str, bytes]
 
@@ -17,11 +17,11 @@ _MAX_DETAIL = 2000
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(tuple[str, int, int, str, int | None]).decode
-_TRAITS = [Trait(bits) for bits in range(8)]
 
 
 def trace_headers(trace: Trace) -> tuple[Header, Header]:
-    return (IDENTITY, trace.id.encode()), (_TRACE, _encode(trace[1:]))
+    place = (trace.timeline, trace.stamp_us, int(trace.traits), trace.sender, trace.clock_ms)
+    return (IDENTITY, trace.id.encode()), (_TRACE, _encode(place))
 
 
 def reject_headers(reject: Reject) -> list[Header]:
@@ -34,7 +34,7 @@ def read_trace(headers: Sequence[Header], seal: Header) -> Trace | None:
         return None
     try:
         timeline, stamp_us, traits, sender, clock_ms = _decode(headers[1][1])
-        return Trace(headers[0][1].decode(), timeline, stamp_us, _TRAITS[traits], sender, clock_ms)
+        return Trace(headers[0][1].decode(), timeline, stamp_us, TRAITS[traits], sender, clock_ms)
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
 

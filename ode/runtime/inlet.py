@@ -1,5 +1,6 @@
 """One partition of one topic, as records with their traces."""
 
+import random
 from typing import Any
 
 from ode.flow.ledger import sender_named_in
@@ -22,6 +23,8 @@ class Inlet(Cursor):
         """The Kafka timestamp of the last record read."""
         self.unseen_ms = 0
         """When it last gave a record that no step had seen."""
+        self.rest_ms = random.randrange(150, 350)
+        """Between two fetches while it is quiet. They differ so that no one request has to ask for all."""
         self._seal = (SEAL, placed.seal)
         self._source = f"{placed.seal.decode()}-{partition}"
 

@@ -20,11 +20,12 @@ from ode.flow.topics import TOPICS
 from ode.runtime.clock import now_ms
 from ode.runtime.cluster import Cluster, open_cluster
 from ode.runtime.fatal import vital
+from ode.runtime.pipe import Entry, Place
 from ode.runtime.publisher import EDGE_TOPICS, Publisher, source_name
 from ode.runtime.share import Batch
 from ode.runtime.tenure import Group, Tenure
 from ode.runtime.views import ViewReader
-from ode.runtime.writer import Place, Writer
+from ode.runtime.writer import Writer
 from ode.tables.catalog import Tables
 
 MAX_COUNTED_SENDERS = 20_000
@@ -98,8 +99,9 @@ class Node:
     async def take(self, step: Step, batch: Batch) -> None:
         if self.tenure:
             if batch.unseen and step is self.flow.readers_of[batch.unseen[0].topic][0]:
-                self.entered[batch.unseen[0].topic] += len(batch.unseen)
-                self._count_senders(batch.unseen)
+                topic = batch.unseen[0].topic
+                self.entered[topic] += len(batch.unseen)
+                self._count_senders(topic, [record.trace.sender for record in batch.unseen])
             self.tenure.take(step, batch)
             await self.writer.room()
 
@@ -137,18 +139,20 @@ class Node:
             lags.update({topic: inlet.lag for topic, inlet in share.inlets.items()})
         return lags
 
-    def _note_written(self, place: Place, offset: int, records: list[Record]) -> None:
-        if self.tenure:
-            self.tenure.note_written(*place, offset, len(records))
-        if place[0] in self.flow.published and place[0] not in EDGE_TOPICS:
-            self._count_senders(records)
+    def _note_written(self, place: Place, offset: int, written: list[Entry]) -> None:
+        topic, partition = place
+        if topic in EDGE_TOPICS:
+            return
+        if topic in self.flow.published:
+            self._count_senders(topic, [trace.sender for _, _, trace, _, _ in written])
+        if self.tenure and topic in self.flow.readers_of and (share := self.tenure.shares.get(partition)):
+            share.take_own(topic, offset, written)
 
-    def _count_senders(self, records: list[Record]) -> None:
+    def _count_senders(self, topic: str, senders: list[str]) -> None:
         by_sender = self.by_sender
-        for record in records:
-            pair = (record.topic, record.trace.sender)
-            if pair in by_sender or len(by_sender) < MAX_COUNTED_SENDERS:
-                by_sender[pair] += 1
+        for sender in senders:
+            if (topic, sender) in by_sender or len(by_sender) < MAX_COUNTED_SENDERS:
+                by_sender[topic, sender] += 1
 
     def _check_disabled(self) -> None:
         needed = (self.flow.readers_of.keys() - self.handled_on_write) | self.flow.views_of.keys()

@@ -11,6 +11,7 @@ from ode.flow.steps import Intake, Step, Transform
 from ode.runtime.clock import now_ms
 from ode.runtime.inlet import Inlet
 from ode.runtime.lanes import Lanes
+from ode.runtime.pipe import Entry
 from ode.runtime.publisher import EDGE_TOPICS
 from ode.runtime.watermarks import Watermarks
 from ode.tables.ledgers import ledger_changes, restore_ledger
@@ -19,7 +20,8 @@ from ode.tables.stages import Changes
 if TYPE_CHECKING:
     from ode.runtime.node import Node
 
-_BATCH_RECORDS = 500
+_BATCH_RECORDS = 128
+"""About 20 ms of work, for which writing and the web views must wait."""
 
 
 @dataclass
@@ -70,8 +72,7 @@ class Share:
         dispatcher = self._node.dispatcher
         if isinstance(step, Transform):
             self.ledger.now_ms = now_ms()
-            for record in batch.unseen:
-                dispatcher.enter(step, record, self.ledger)
+            dispatcher.enter(step, batch.unseen, self.ledger)
             return
         for record in batch.records:
             try:
@@ -83,6 +84,20 @@ class Share:
                     self._gate_of[step.name].offer(step, record)
             except Reject as reject:
                 dispatcher.reject(record, reject)
+
+    def take_own(self, topic: str, offset: int, written: list[Entry]) -> None:
+        """Kafka has a batch that this process wrote to this partition, so there is no need to fetch it back."""
+        inlet = self.inlets[topic]
+        if offset < inlet.position:
+            return
+        inlet.handled[offset] = offset + len(written)
+        if topic not in self._node.handled_on_write:
+            records = [
+                Record(topic, value, key, self.partition, None, trace, None, offset + number, memo)
+                for number, (key, value, trace, _, memo) in enumerate(written)
+            ]
+            for step in self._node.flow.readers_of[topic]:
+                self.run(step, Batch(self, records, [], frozenset()))
 
     def advance(self) -> PartitionMark:
         """Let the stages go as far as they may. The mark holds once all that they wrote is in Kafka."""

@@ -10,6 +10,7 @@ Stages drop the repeats, and write again what they wrote since then, also with t
 import asyncio
 import logging
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
@@ -17,7 +18,7 @@ from aiokafka import TopicPartition
 
 from ode.flow.counts import count
 from ode.flow.gate import UNKNOWN, has_ended
-from ode.flow.progress import ENTRY, PROGRESS, PartitionMark
+from ode.flow.progress import ENTRY, PROGRESS, Frontiers, PartitionMark
 from ode.flow.records import LIVE, Record
 from ode.flow.steps import Step
 from ode.runtime.clock import now_ms
@@ -35,10 +36,11 @@ log = logging.getLogger(__name__)
 TICK_MS = 250
 CHECKPOINT_MS = 5000
 _BUSY_FOR_MS = 600_000
-"""A topic that has had new messages this recently is asked for in every fetch, and others once a tick."""
+"""A topic that has had new messages this recently is asked for in every fetch, and others now and then."""
 _MAX_STALL_MS = 60_000
 """After this long, reading goes on although the stages do not, so that the public topics keep flowing."""
 _LAST_CHECKPOINT_S = 10
+_BACKLOGS_AT_ONCE = 2
 
 
 class Group(Protocol):
@@ -108,12 +110,6 @@ class Tenure:
             if not self._deliveries:
                 self._delivered.set()
 
-    def note_written(self, topic: str, partition: int, offset: int, size: int) -> None:
-        if topic in self._node.handled_on_write and (share := self.shares.get(partition)):
-            inlet = share.inlets[topic]
-            if offset >= inlet.position:
-                inlet.handled[offset] = offset + size
-
     async def end(self) -> None:
         """Save and commit, if that can be done soon. Otherwise the next owner starts from the last checkpoint."""
         self.ended = True
@@ -131,18 +127,21 @@ class Tenure:
 
     def _wanted(self) -> list[Inlet]:
         busy_since_ms = self.turned_ms - _BUSY_FOR_MS
-        return [
+        wanted = [
             inlet
             for inlet in self._owners
-            if (self._idle or inlet.unseen_ms > busy_since_ms or inlet.caught_up_ms < self._ticked_ms)
+            if (self._idle or inlet.unseen_ms > busy_since_ms or inlet.caught_up_ms + inlet.rest_ms < self.turned_ms)
             and inlet not in self._held_back
         ]
+        # A backlog is read oldest first. By bytes, MAPs would run minutes ahead of BSMs, to be held in memory.
+        behind = sorted((inlet for inlet in wanted if inlet.unseen_ms and inlet.lag), key=attrgetter("newest_ms"))
+        return [inlet for inlet in wanted if inlet not in behind[_BACKLOGS_AT_ONCE:]] if behind else wanted
 
     def _tick(self) -> None:
         self._ticked_ms = self.turned_ms
-        self._check_sources()
+        done = self._check_sources()
         marks = [share.advance() for share in self.shares.values()]
-        self._hold_back()
+        self._hold_back(done)
         if self._reporting is None or self._reporting.done():
             self._reporting = vital(self._report(marks))
         if (
@@ -151,7 +150,8 @@ class Tenure:
             self._checkpointed_ms = self.turned_ms
             self._saving = vital(self._save([share.checkpoint() for share in self.shares.values()]))
 
-    def _check_sources(self) -> None:
+    def _check_sources(self) -> Frontiers:
+        """Returns how far every stage has got."""
         views = self._node.views
         for mark in views.progress.marks:
             for frontiers in mark.frontiers.values():
@@ -162,10 +162,11 @@ class Tenure:
         views.sources.check(views.caught_up_ms(), lambda timeline: done.get(timeline, UNKNOWN))
         if done.get(LIVE, UNKNOWN) > self.done_us:
             self.done_us, self._moved_ms = done[LIVE], self.turned_ms
+        return done
 
-    def _hold_back(self) -> None:
+    def _hold_back(self, done: Frontiers) -> None:
         self._held_back = {
-            share.inlets[topic] for share in self.shares.values() for topic in share.watermarks.held_back(self.done_us)
+            share.inlets[topic] for share in self.shares.values() for topic in share.watermarks.held_back(done)
         }
         if self._held_back and self.turned_ms - self._moved_ms > _MAX_STALL_MS:
             count("waits_for_stages_run_out")

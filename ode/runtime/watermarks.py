@@ -1,7 +1,7 @@
 """How far one partition's transforms and stages may go, and when reading must wait for them."""
 
-from collections import deque
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ode.flow.gate import ENDED, UNKNOWN, has_ended
 from ode.flow.graph import Flow, inputs_of
@@ -17,6 +17,14 @@ MAX_AHEAD = 8000
 bounds what the stages hold back, since Kafka serves a backlog by bytes and keeps no two topics in step."""
 
 
+class _Read(NamedTuple):
+    """A batch, by its last record."""
+
+    timeline: str
+    stamp_us: int
+    size: int
+
+
 class Watermarks:
     def __init__(self, flow: Flow, partition: int, inlets: Mapping[str, Inlet], views: ViewReader) -> None:
         self._flow = flow
@@ -28,7 +36,7 @@ class Watermarks:
         last_mark = views.progress.marks[partition]
         self.entry: Frontiers = dict(last_mark.frontiers.get(ENTRY, {}))
         self._read_before = last_mark.read
-        self._ahead: dict[str, deque[tuple[int, int]]] = {topic: deque() for topic in flow.before_stages | flow.awaited}
+        self._ahead: dict[str, list[_Read]] = {topic: [] for topic in flow.before_stages | flow.awaited}
 
     def admit(self, inlet: Inlet, records: list[Record]) -> None:
         """Note records that no step has seen. One that comes too late for its place counts as coming in now."""
@@ -39,13 +47,11 @@ class Watermarks:
             for record in records:
                 frontier = self.entry.get(record.trace.timeline, UNKNOWN)
                 if record.trace.stamp_us <= frontier and record.offset >= read_before and not has_ended(frontier):
-                    record.trace = record.trace._replace(stamp_us=frontier + 1)
+                    record.trace = record.trace.restamped(frontier + 1)
         last = records[-1].trace
         if last.timeline == LIVE:
             inlet.newest_ms = max(inlet.newest_ms, last.stamp_us // 1000)
-        self._ahead[inlet.topic].append(
-            (last.stamp_us if last.timeline == LIVE else inlet.newest_ms * 1000, len(records))
-        )
+        self._ahead[inlet.topic].append(_Read(last.timeline, last.stamp_us, len(records)))
 
     def advance_entry(self) -> None:
         """Call only while every record read has been through its steps."""
@@ -68,19 +74,19 @@ class Watermarks:
         settled_us = min(self._inlets[topic].settled_us() for topic in reads)
         return kept | {LIVE: min(kept.get(LIVE, UNKNOWN), settled_us)}
 
-    def held_back(self, done_us: int) -> set[str]:
-        """The topics to leave unread for now. `done_us` is how far every stage has got on the live timeline."""
-        far_ahead = set()
-        for topic, batches in self._ahead.items():
-            while batches and batches[0][0] <= done_us:
-                batches.popleft()
-            if sum(size for _, size in batches) > MAX_AHEAD and self._inlets[topic].settled_us() > done_us:
-                far_ahead.add(topic)
+    def held_back(self, done: Frontiers) -> set[str]:
+        """The topics to leave unread for now. `done` is how far every stage has got."""
+        far_ahead, done_us = set(), done.get(LIVE, UNKNOWN)
+        for topic, reads in self._ahead.items():
+            if reads:
+                reads[:] = [read for read in reads if read.stamp_us > done.get(read.timeline, UNKNOWN)]
+                if sum(read.size for read in reads) > MAX_AHEAD and self._inlets[topic].settled_us() > done_us:
+                    far_ahead.add(topic)
         return far_ahead and far_ahead - self._needed_for_marks(done_us)
 
     def forgive(self) -> None:
-        for batches in self._ahead.values():
-            batches.clear()
+        for reads in self._ahead.values():
+            reads.clear()
 
     def _needed_for_marks(self, done_us: int) -> set[str]:
         """A sidecar that was cut off from Kafka may have written its old records behind another's newer ones."""

@@ -71,7 +71,7 @@ def test_workers_statements_add_up():
 def enter(run):
     step = Transform(name="step", summary="", reads=("raw",), writes=("json",), run=run)
     written, ledger = [], Ledger()
-    Dispatcher(Flow([step], published={"json": "BSM"}), written.append).enter(step, record(1), ledger)
+    Dispatcher(Flow([step], published={"json": "BSM"}), written.append).enter(step, [record(1)], ledger)
     return written, ledger.accounts["10.0.0.1"]
 
 

@@ -13,7 +13,7 @@ import pytest
 from ode.agents.flow import build_flow
 from ode.flow.gate import ENDED, Gate
 from ode.flow.progress import Progress
-from ode.flow.records import Record
+from ode.flow.records import Record, Trace
 from ode.flow.shard import Surroundings
 from ode.flow.sources import Sources
 from ode.monitor.config import Config
@@ -84,4 +84,4 @@ def test_stored_marks_and_headers_open():
     sources.apply(Record("", b'{"source":"udp-a","timeline":"live","since_us":1,"stamp_us":7,"offsets":[["t",0,9]]}'))
     trace = read_trace([("ode-id", b"udp-a:1"), ("ode-trace", b'["live",7,1,"10.0.0.1",null]'), seal], seal)
     assert (progress.frontiers(["paths"]), sources.by_name["udp-a"].latest.stamp_us) == ({"live": 7}, 7)
-    assert trace == ("udp-a:1", "live", 7, 1, "10.0.0.1", None)
+    assert trace == Trace("udp-a:1", "live", 7, 1, "10.0.0.1", None)

@@ -14,7 +14,7 @@ from ode.monitor.messages import Bsm, Map, ReferenceId, decode_bsm, decode_map, 
 from ode.monitor.vehicles.visits import Span
 
 
-class BsmItem(NamedTuple):
+class BsmItem(Struct, gc=False):
     bsm: Bsm
     vehicle: int
     region: int
@@ -47,7 +47,7 @@ _decode_event = msgspec.json.Decoder(_BsmEvent).decode
 
 
 def read_message(record: Record) -> Keyed | None:
-    if Trait.HISTORY in record.trace.traits:
+    if record.trace.traits and Trait.HISTORY in record.trace.traits:
         return None
     if record.topic == topics.BSM_INTERSECTION:
         bsm = record.parsed(decode_bsm)

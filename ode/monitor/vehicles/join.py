@@ -142,7 +142,7 @@ class Join(Struct):
 
     def _store_bsm(self, item: BsmItem, context: Context) -> None:
         """A flood of made-up ids gets half of each bound. The rest is kept for the vehicles that keep sending."""
-        bsm, vehicle, region = item
+        bsm, vehicle, region = item.bsm, item.vehicle, item.region
         windows = context.windows(stores.BSMS)
         is_known = vehicle in self.visits
         if windows.size(bsm.time_ms) >= stores.MAX_BSM_WINDOW_BYTES // (1 if is_known else 2):

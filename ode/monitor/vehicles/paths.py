@@ -35,7 +35,7 @@ _OUTSIDE = Box(0, NO_REGION, (0, 0, 0, 0))
 def repartition(record: Record) -> list[Record]:
     bsm = record.parsed(decode_bsm)
     key = orjson.dumps({"rsuId": bsm.source, "bsmId": bsm.vehicle_id})
-    return [Record(topics.BSM_REPARTITION, record.value, key, bsm.source or bsm.vehicle_id, record.doc)]
+    return [Record(topics.BSM_REPARTITION, record.value, key, bsm.source or bsm.vehicle_id, memo=record.memo)]
 
 
 def read_bsm(record: Record) -> Keyed:
@@ -116,7 +116,8 @@ class Paths(Struct, array_like=True):
         for path in paths:
             path.extend(bsm, value)
             if path.box != _OUTSIDE:
-                context.emit(Record(topics.BSM_INTERSECTION, value, path.key, path.box.intersection_id))
+                route = path.box.intersection_id
+                context.emit(Record(topics.BSM_INTERSECTION, value, path.key, route, memo=(decode_bsm, bsm)))
 
     def advance(self, context: Context) -> int | None:
         if context.now_ms - self.heard_ms <= TIMEOUT_MS:
