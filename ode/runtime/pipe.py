@@ -27,6 +27,9 @@ Entry = tuple[bytes | None, bytes | None, Trace, Reject | None, Any]
 OnWritten = Callable[[Place, int, list[Entry]], None]
 """Told of each batch that Kafka has acknowledged, with its first offset."""
 
+ROUND_RECORDS = 3000
+"""Enough for a round of their own."""
+_SLICE_S = 0.001
 _BATCH_BYTES = 900_000
 _LINGER_S = 0.5
 _CODECS = {
@@ -48,13 +51,15 @@ _LASTING = (
 class Pipe:
     """One round of batches is on its way at a time, so batches grow by themselves as the load does."""
 
-    def __init__(self, cluster: Cluster, on_written: OnWritten) -> None:
+    def __init__(self, cluster: Cluster, on_written: OnWritten, *, patient: bool) -> None:
         self.queued: dict[Place, list[Entry]] = defaultdict(list)
         self.unwritten = 0
         self.wake = asyncio.Event()
         """Starts a round. Without it, one starts after a moment."""
         self.round_began: float | None = None
         self._cluster = cluster
+        self._patient = patient
+        self._rested = 0.0
         self._on_written = on_written
         self._flushed: asyncio.Future[None] | None = None
         self._producer: AIOKafkaProducer | None = None
@@ -102,6 +107,7 @@ class Pipe:
             batch = self._batch(place[0], entries, known)
             acknowledged = await producer.send_batch(batch, self._cluster.topics[place[0]].name, partition=place[1])
             sent.append((place, batch.record_count(), acknowledged))
+            await self._give_way()
 
         failure = None
         for place, size, acknowledged in sent:
@@ -115,8 +121,15 @@ class Pipe:
                 entries, due[place] = entries[:size], entries[size:]
             self.unwritten -= size
             self._on_written(place, offset, entries)
+            await self._give_way()
         if failure:
             raise failure
+
+    async def _give_way(self) -> None:
+        """Under a light load, a patient pipe works in short slices, so that it does not hold up the prompt one."""
+        if self._patient and self.unwritten < ROUND_RECORDS and time.monotonic() - self._rested > _SLICE_S:
+            await asyncio.sleep(_SLICE_S)
+            self._rested = time.monotonic()
 
     def _batch(self, topic: str, entries: list[Entry], known: dict[int, tuple[Header, Header]]) -> Any:
         """As many of the first entries as fit. The first always does. `known` has the headers of each trace so far."""

@@ -15,6 +15,7 @@ from ode.runtime.writer import Writer
 
 EDGE_TOPICS = (*RAW_TOPICS, DRIVER_ALERT, INGRESS_REJECTS)
 """What a publisher writes. No step has seen these records yet."""
+PUBLISHER_TOPICS = (*EDGE_TOPICS, SOURCES)
 MARK_INTERVAL_MS = 500
 MARK_EVERY = 2000
 """Records, at most, between two marks, so that workers can take a backlog in small steps."""

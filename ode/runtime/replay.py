@@ -10,13 +10,13 @@ from ode.flow.records import Arrival
 from ode.flow.sources import SOURCES
 from ode.runtime.cluster import open_cluster
 from ode.runtime.fatal import vital
-from ode.runtime.publisher import EDGE_TOPICS, MARK_EVERY, MARK_INTERVAL_MS, Publisher
+from ode.runtime.publisher import MARK_EVERY, MARK_INTERVAL_MS, PUBLISHER_TOPICS, Publisher
 from ode.runtime.writer import Writer
 
 
 async def replay(arrivals: Iterable[Arrival], speed: float, stop: asyncio.Event) -> Counter[str]:
     """`speed` may be infinite. Returns how many records went to each topic."""
-    writer = Writer(await open_cluster([*EDGE_TOPICS, SOURCES]), prompt=EDGE_TOPICS)
+    writer = Writer(await open_cluster(PUBLISHER_TOPICS), prompt=PUBLISHER_TOPICS)
     writing = vital(writer.run())
     sending = asyncio.create_task(_send(arrivals, speed, Publisher(writer, "replay-", recording=True), stop))
     stopping = asyncio.create_task(stop.wait())

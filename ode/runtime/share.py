@@ -99,21 +99,24 @@ class Share:
             for step in self._node.flow.readers_of[topic]:
                 self.run(step, Batch(self, records, [], frozenset()))
 
-    def advance(self) -> PartitionMark:
-        """Let the stages go as far as they may. The mark holds once all that they wrote is in Kafka."""
-        sources, now = self._node.views.sources, now_ms()
+    def advance(self, gate: Gate) -> None:
+        """Let a stage go as far as it may."""
+        known = self._node.views.sources.by_name.keys() | {LIVE}
+        for timeline, frontier in self.watermarks.frontiers_for(gate.stage, now_ms()).items():
+            if timeline in known:
+                gate.release(timeline, frontier)
+        for timeline in gate.timelines() - known:
+            if has_ended(gate.frontiers.get(timeline, UNKNOWN)):
+                gate.forget(timeline)
+
+    def mark(self) -> PartitionMark:
+        """It holds once all that has been written so far is in Kafka."""
         self.watermarks.advance_entry()
-        frontiers = {ENTRY: self.watermarks.entry}
-        for name, gate in self.gates.items():
-            for timeline, frontier in self.watermarks.frontiers_for(gate.stage, now).items():
-                if timeline == LIVE or timeline in sources.by_name:
-                    gate.release(timeline, frontier)
-            for timeline in gate.timelines() - {LIVE} - sources.by_name.keys():
-                if has_ended(gate.frontiers.get(timeline, UNKNOWN)):
-                    gate.forget(timeline)
-            frontiers[name] = dict.fromkeys(gate.timelines(), UNKNOWN) | gate.frontiers
+        frontiers = {
+            name: dict.fromkeys(gate.timelines(), UNKNOWN) | gate.frontiers for name, gate in self.gates.items()
+        }
         read = {topic: self.inlets[topic].position for topic in self._node.flow.before_stages}
-        return PartitionMark(self.partition, frontiers, [], read)
+        return PartitionMark(self.partition, frontiers | {ENTRY: self.watermarks.entry}, [], read)
 
     def checkpoint(self) -> tuple[Changes, dict[Inlet, int]]:
         """What to write to the tables, and the offsets that may be committed after that."""

@@ -5,13 +5,13 @@ import logging
 from collections import Counter, deque
 from operator import attrgetter
 
-from ode.flow.sources import SIDECAR_PREFIX, SOURCES
+from ode.flow.sources import SIDECAR_PREFIX
 from ode.ingest.arrivals import from_datagram
 from ode.runtime.clock import now_ms
 from ode.runtime.cluster import open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.listeners import Datagram, Listener
-from ode.runtime.publisher import EDGE_TOPICS, MARK_EVERY, MARK_INTERVAL_MS, Publisher
+from ode.runtime.publisher import MARK_EVERY, MARK_INTERVAL_MS, PUBLISHER_TOPICS, Publisher
 from ode.runtime.writer import Writer
 from ode.settings.receivers import ReceiverSettings
 
@@ -40,7 +40,7 @@ class Sidecar:
         loop = asyncio.get_running_loop()
         for listener in self._listeners:
             loop.add_reader(listener.socket, self._receive, listener)
-        writer = Writer(await open_cluster([*EDGE_TOPICS, SOURCES]))
+        writer = Writer(await open_cluster(PUBLISHER_TOPICS), prompt=PUBLISHER_TOPICS)
         writing = vital(writer.run())
         forwarding = vital(self._forward(writer, stop))
 

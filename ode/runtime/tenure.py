@@ -17,7 +17,7 @@ import msgspec
 from aiokafka import TopicPartition
 
 from ode.flow.counts import count
-from ode.flow.gate import UNKNOWN, has_ended
+from ode.flow.gate import UNKNOWN, Gate, has_ended
 from ode.flow.progress import ENTRY, PROGRESS, Frontiers, PartitionMark
 from ode.flow.records import LIVE, Record
 from ode.flow.steps import Step
@@ -41,6 +41,7 @@ _MAX_STALL_MS = 60_000
 """After this long, reading goes on although the stages do not, so that the public topics keep flowing."""
 _LAST_CHECKPOINT_S = 10
 _BACKLOGS_AT_ONCE = 2
+_HURRY_MS = 20
 
 
 class Group(Protocol):
@@ -79,6 +80,8 @@ class Tenure:
         self._reporting: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._held_back: set[Inlet] = set()
+        self._unadvanced: list[tuple[Share, Gate]] = []
+        self._advanced_ms = 0
 
     async def next_batches(self) -> dict[TopicPartition, list[Batch]]:
         await self._delivered.wait()
@@ -90,8 +93,9 @@ class Tenure:
         self.turned_ms = now_ms()
         if not 0 <= self.turned_ms - self._ticked_ms < TICK_MS:
             self._tick()
+        self._advance_stages()
 
-        fetched = await self._fetcher.fetch(self._wanted(), TICK_MS // 2)
+        fetched = await self._fetcher.fetch(self._wanted(), 5 if self._unadvanced else TICK_MS // 2)
         self._idle = not fetched
         if self.ended:
             return {}
@@ -139,16 +143,28 @@ class Tenure:
 
     def _tick(self) -> None:
         self._ticked_ms = self.turned_ms
-        done = self._check_sources()
-        marks = [share.advance() for share in self.shares.values()]
-        self._hold_back(done)
-        if self._reporting is None or self._reporting.done():
-            self._reporting = vital(self._report(marks))
-        if (
-            self._saving is None or self._saving.done()
-        ) and not 0 <= self.turned_ms - self._checkpointed_ms < CHECKPOINT_MS:
+        self._hold_back(self._check_sources())
+        self._unadvanced = self._unadvanced or [
+            (share, gate) for share in self.shares.values() for gate in share.gates.values()
+        ]
+        if _is_over(self._saving) and not 0 <= self.turned_ms - self._checkpointed_ms < CHECKPOINT_MS:
             self._checkpointed_ms = self.turned_ms
             self._saving = vital(self._save([share.checkpoint() for share in self.shares.values()]))
+
+    def _advance_stages(self) -> None:
+        """While messages are coming, a little in each turn, so that none of them waits long."""
+        if not self._unadvanced:
+            return
+        hurry = self._idle or 0 < self._advanced_ms < now_ms() - _HURRY_MS
+        self._advanced_ms = now_ms()
+        while self._unadvanced:
+            share, gate = self._unadvanced.pop()
+            share.advance(gate)
+            if self._unadvanced and not hurry and now_ms() > self._advanced_ms:
+                return
+        self._advanced_ms = 0
+        if _is_over(self._reporting):
+            self._reporting = vital(self._report([share.mark() for share in self.shares.values()]))
 
     def _check_sources(self) -> Frontiers:
         """Returns how far every stage has got."""
@@ -213,6 +229,10 @@ class Tenure:
         for table, key, value in changes:
             table.put(key, value)
         await self._node.writer.flush()
+
+
+def _is_over(task: asyncio.Task[None] | None) -> bool:
+    return task is None or task.done()
 
 
 def _place(inlet: Inlet) -> Any:

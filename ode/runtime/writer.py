@@ -9,9 +9,8 @@ from ode.flow.keys import partition_of
 from ode.flow.records import Record
 from ode.runtime.cluster import Cluster
 from ode.runtime.overrides.compression import compress_lightly
-from ode.runtime.pipe import Entry, OnWritten, Pipe, Place
+from ode.runtime.pipe import ROUND_RECORDS, Entry, OnWritten, Pipe, Place
 
-_ROUND_RECORDS = 3000
 _MAX_UNWRITTEN = 15_000
 
 
@@ -24,7 +23,9 @@ class Writer:
         self.written: Counter[str] = Counter()
         self.on_written: OnWritten = lambda place, offset, entries: None
         self._disabled = cluster.disabled
-        self._pipes = self._prompt, self._bulk = Pipe(cluster, self._note_written), Pipe(cluster, self._note_written)
+        self._prompt = Pipe(cluster, self._note_written, patient=False)
+        self._bulk = Pipe(cluster, self._note_written, patient=True)
+        self._pipes = self._prompt, self._bulk
         self._ways = {
             topic: (placed.partitions, self._prompt if topic in prompt else self._bulk)
             for topic, placed in cluster.topics.items()
@@ -55,7 +56,7 @@ class Writer:
 
     async def room(self) -> None:
         """Call between batches of work. The broker takes one round while the next is being made."""
-        if self._bulk.unwritten > _ROUND_RECORDS:
+        if self._bulk.unwritten > ROUND_RECORDS:
             self._bulk.wake.set()
         while self.unwritten > _MAX_UNWRITTEN:
             self._acknowledged.clear()
