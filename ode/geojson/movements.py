@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from ode.durations import HOUR_MS
 from ode.geojson.cache import ContentCache
 from ode.geojson.inputs import Input, Name, Octet, decode_part
 from ode.geojson.names import constant
 from ode.geojson.outputs import Output, encode, present
-from ode.geojson.times import HOUR_MS, NO_TIME_MARK, format_instant, mark_time_ms
+from ode.geojson.times import NO_TIME_MARK, format_instant, mark_time_ms
 from ode.geojson.validation import missing
 
 _CACHE_BYTES = 8 * 2**20

@@ -7,10 +7,8 @@ the instant nearest a known one, which is right across the turn of a minute, an 
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from ode.durations import HOUR_MS, MINUTE_MS
 from ode.flow.times import format_time
-
-MINUTE_MS = 60_000
-HOUR_MS = 3_600_000
 
 NO_MINUTE = 527_040
 NO_DSECOND = 61_000

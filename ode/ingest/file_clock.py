@@ -12,8 +12,9 @@ from ode.codecs.captured import Captured, Damage
 from ode.codecs.envelope import find_frame
 from ode.codecs.errors import CodecError
 from ode.codecs.j2735 import decode_frame
+from ode.durations import MINUTE_MS
 from ode.flow.times import parse_time
-from ode.geojson.times import MINUTE_MS, NO_MINUTE, spat_time_ms
+from ode.geojson.times import NO_MINUTE, spat_time_ms
 from ode.ingest.messages import BSM, SPAT
 
 _MIDYEAR_MS = parse_time("2000-07-01T00:00:00Z")

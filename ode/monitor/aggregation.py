@@ -4,8 +4,9 @@ from typing import Any, Literal, cast
 
 import msgspec
 
+from ode.durations import HOUR_MS, MINUTE_MS, SECOND_MS
 from ode.flow.steps import Context
-from ode.monitor.checks import CHECKS, HOUR_MS, MINUTE_MS, SECOND_MS, Notifies
+from ode.monitor.checks import CHECKS, Notifies
 from ode.monitor.config import Config, Values
 from ode.monitor.events import Members, Origin, extend_key, new_event, time_period, write_event
 from ode.monitor.faults import Aggregation, Fault, FaultCheck, identify

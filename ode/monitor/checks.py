@@ -4,12 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from ode.durations import MINUTE_MS
 from ode.flow.records import Trait
 
-SECOND_MS = 1000
-MINUTE_MS = 60 * SECOND_MS
-HOUR_MS = 60 * MINUTE_MS
-DAY_MS = 24 * HOUR_MS
 CYCLE_MS = 2 * MINUTE_MS
 """How long a fault that shows once in each signal cycle usually stays away."""
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ode.durations import MINUTE_MS
 from ode.monitor import topics
-from ode.monitor.checks import MINUTE_MS, Check
+from ode.monitor.checks import Check
 from ode.monitor.events import Members, Origin, extend_key
 from ode.monitor.notifications import Involved
 from ode.monitor.parameters import Parameter

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 import orjson
 
+from ode.durations import DAY_MS, MINUTE_MS
 from ode.flow.records import Record
 from ode.flow.steps import Context
 from ode.monitor import topics
-from ode.monitor.checks import CHECKS, DAY_MS, MINUTE_MS, Check, Notifies
+from ode.monitor.checks import CHECKS, Check, Notifies
 from ode.monitor.events import Members, Origin
 
 REFRESH_MS = 5 * MINUTE_MS

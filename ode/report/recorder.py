@@ -4,13 +4,13 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ode.durations import MINUTE_MS
 from ode.flow.keys import same_region
 from ode.flow.offline import OfflineRun
 from ode.flow.records import Arrival, Record, Reject, Trait
 from ode.geojson.topics import PROCESSED_BSM, PROCESSED_MAP, PROCESSED_SPAT
 from ode.monitor import topics
 from ode.monitor.assessments.state import Sheet
-from ode.monitor.checks import MINUTE_MS
 from ode.monitor.events import Members, Origin
 from ode.monitor.messages import Map, Spat, decode_map, decode_spat
 from ode.monitor.notifications import Finding

@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ode.codecs.j2735 import encode_frame
+from ode.durations import MINUTE_MS
 
 CRUMBS = 6
 NO_CURVE = 32767
 
-_MINUTE_MS = 60_000
 _BSM_HEADER = bytes((0, 20, 95))  # The message id, then the length.
 _EXTENSIONS_BYTES = 56
 # Where these end in a SPAT with no names and no `moy`, in bits from its start.
@@ -52,7 +52,7 @@ class Bsm(NamedTuple):
         bits = 0b010  # Part II follows.
         bits = bits << 7 | self.message_count
         bits = bits << 32 | self.id
-        bits = bits << 16 | time_ms % _MINUTE_MS
+        bits = bits << 16 | time_ms % MINUTE_MS
         bits = bits << 31 | self.latitude + 900_000_000
         bits = bits << 32 | self.longitude + 1_799_999_999
         bits = bits << 16 | self.elevation + 4096
@@ -91,7 +91,7 @@ class SpatTemplate:
         self._clock_error_ms = clock_error_ms
 
     def frame(self, time_ms: int) -> bytes:
-        minute, millisecond = divmod(time_ms + self._clock_error_ms, _MINUTE_MS)
+        minute, millisecond = divmod(time_ms + self._clock_error_ms, MINUTE_MS)
         bits = self._bits | minute_of_year(minute) << self._spat_bits - _SPAT_MINUTE_END
         return (bits | millisecond << self._spat_bits - _SPAT_MILLISECOND_END).to_bytes(self._bytes)
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from ode.durations import DAY_MS, HOUR_MS, SECOND_MS
 from ode.flow.records import Record
 from ode.flow.times import format_time
 from ode.tim import topics
@@ -18,10 +19,9 @@ from ode.tim.formats import Ticket
 SIGNER = "signer"
 """Tracked like a destination, as it is tried, retried and given up on in the same way."""
 
-_DAY_MS = 86_400_000
-KEEP_DELIVERIES_MS = 8 * _DAY_MS
+KEEP_DELIVERIES_MS = 8 * DAY_MS
 """Longer than the queues keep a record, so that a replayed one finds that it is done."""
-KEEP_SLOTS_MS = 400 * _DAY_MS
+KEEP_SLOTS_MS = 400 * DAY_MS
 MAX_ENTRIES = 50_000
 """Of each kind. Beyond it the least recently changed are forgotten."""
 
@@ -169,7 +169,7 @@ class DeliveryLog:
     def _sweep(self, now_ms: int) -> list[Record]:
         """Hourly, or each second while over the bound: the tombstones of the last sweep may still be on their way."""
         is_full = max(len(self._deliveries), len(self._touches)) > MAX_ENTRIES
-        if now_ms < self._last_sweep_ms + (1000 if is_full else 3_600_000):
+        if now_ms < self._last_sweep_ms + (SECOND_MS if is_full else HOUR_MS):
             return []
         self._last_sweep_ms = now_ms
         return [

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+from ode.durations import MINUTE_MS, SECOND_MS
 from ode.flow.gate import Held
 from ode.flow.keys import NO_REGION, same_region
 from ode.flow.records import LIVE, Trait
 from ode.flow.times import format_time
 from ode.monitor.assessments.state import Assessments
-from ode.monitor.checks import MINUTE_MS, SECOND_MS
 from ode.monitor.geometry import intersection_of
 from ode.monitor.messages import COLOURS
 from ode.monitor.notifications import Finding

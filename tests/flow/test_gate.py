@@ -4,13 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ode.durations import HOUR_MS
 from ode.flow.counts import COUNTS
 from ode.flow.gate import ENDED, Gate
 from ode.flow.records import LIVE
 from ode.flow.shard import Surroundings
 from tests.support.diary import FLOW, INTAKE, STAGE, entry
-
-HOUR_MS = 3_600_000
 
 
 class Run:

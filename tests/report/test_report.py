@@ -4,8 +4,9 @@ import re
 import pytest
 from markupsafe import escape
 
+from ode.durations import DAY_MS, HOUR_MS
 from ode.ingest.messages import MAP, SPAT
-from ode.monitor.checks import CHECKS, DAY_MS, HOUR_MS
+from ode.monitor.checks import CHECKS
 from ode.simulator.scenario import DEFAULT_START_MS
 from tests.support.shared import shared_path
 from tests.support.views import MARKUP, analyze, chromium, marked, overflows, recorded, renamed, traffic, watched_page

@@ -6,9 +6,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, field
 
+from ode.durations import DAY_MS
 from ode.monitor import topics
 from ode.monitor.assessments.tallies import Amount, Assessment, Event, Fault, Reading, Tally, look_back
-from ode.monitor.checks import DAY_MS, Check, Notifies, Severity, register
+from ode.monitor.checks import Check, Notifies, Severity, register
 from ode.monitor.config import Values
 from ode.monitor.events import Members
 from ode.monitor.geometry import SmallId, turn_between

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from ode.durations import DAY_MS, HOUR_MS
 from ode.flow.keys import same_region
 from ode.flow.records import Record, Trait
 from ode.flow.steps import Context, Keyed
 from ode.monitor.assessments import connection_of_travel, lane_direction, stop_line_passage, stop_line_stop
 from ode.monitor.assessments.tallies import BUCKETS, Assessment, Event, Tally
-from ode.monitor.checks import DAY_MS, HOUR_MS
 from ode.monitor.config import Config, Values
 from ode.monitor.events import Members, Origin, emit_assessment
 from ode.monitor.messages import Name

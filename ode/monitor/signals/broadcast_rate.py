@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from ode.durations import HOUR_MS, MINUTE_MS, SECOND_MS
 from ode.flow.records import Trait
 from ode.flow.times import format_time
 from ode.monitor import topics
-from ode.monitor.checks import HOUR_MS, MINUTE_MS, SECOND_MS, Severity, register
+from ode.monitor.checks import Severity, register
 from ode.monitor.events import Members, time_period
 from ode.monitor.faults import Fault, FaultCheck, key_text
 from ode.monitor.parameters import Parameter, Units, Update, parameter

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from ode.durations import DAY_MS, MINUTE_MS, SECOND_MS
 from ode.flow.keys import same_region
 from ode.flow.records import Trait
 from ode.flow.steps import Context
-from ode.monitor.checks import DAY_MS, MINUTE_MS, SECOND_MS, Check
+from ode.monitor.checks import Check
 from ode.monitor.config import Config
 from ode.monitor.events import Origin
 from ode.monitor.notifications import Findings

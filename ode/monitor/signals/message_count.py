@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 import orjson
 
+from ode.durations import SECOND_MS
 from ode.flow.records import Trait
 from ode.flow.steps import Context
 from ode.flow.times import format_time
 from ode.monitor import topics
 from ode.monitor.aggregation import aggregation_switch
-from ode.monitor.checks import SECOND_MS, Severity, register
+from ode.monitor.checks import Severity, register
 from ode.monitor.config import Config, Values
 from ode.monitor.events import Members, Origin
 from ode.monitor.faults import Address, Aggregation, Fault, FaultCheck

@@ -3,9 +3,10 @@
 from functools import lru_cache
 from zlib import crc32
 
+from ode.durations import SECOND_MS
 from ode.monitor import topics
 from ode.monitor.aggregation import aggregation_switch
-from ode.monitor.checks import SECOND_MS, Severity, register
+from ode.monitor.checks import Severity, register
 from ode.monitor.events import time_period
 from ode.monitor.faults import Aggregation, Fault, FaultCheck, key_text
 from ode.monitor.signals.inputs import Broadcast, Map, Spat

@@ -1,11 +1,12 @@
 """An RSU's SPaT must name an intersection that one of its MAPs describes."""
 
+from ode.durations import MINUTE_MS, SECOND_MS
 from ode.flow.keys import same_region
 from ode.flow.records import Trait
 from ode.monitor import topics
 from ode.monitor.aggregation import aggregation_switch
 from ode.monitor.boxes import BoxIndex
-from ode.monitor.checks import MINUTE_MS, SECOND_MS, Notifies, Severity, register
+from ode.monitor.checks import Notifies, Severity, register
 from ode.monitor.events import Members
 from ode.monitor.faults import Aggregation, Fault, FaultCheck
 from ode.monitor.signals.inputs import Heard, Map, Spat

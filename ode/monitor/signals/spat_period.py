@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from ode.durations import SECOND_MS
 from ode.flow.records import Trait
 from ode.monitor import topics
-from ode.monitor.checks import SECOND_MS, Notifies, Severity, register
+from ode.monitor.checks import Notifies, Severity, register
 from ode.monitor.events import time_period
 from ode.monitor.faults import Fault, FaultCheck
 from ode.monitor.parameters import Parameter, Units, Update, parameter

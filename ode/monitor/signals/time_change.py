@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from ode.durations import HOUR_MS, MINUTE_MS
 from ode.monitor import topics
 from ode.monitor.aggregation import aggregation_switch
-from ode.monitor.checks import CYCLE_MS, HOUR_MS, MINUTE_MS, Notifies, Severity, register
+from ode.monitor.checks import CYCLE_MS, Notifies, Severity, register
 from ode.monitor.faults import Aggregation, Fault, FaultCheck, by_signal_group
 from ode.monitor.messages import Movement, SignalState
 from ode.monitor.notifications import Involved

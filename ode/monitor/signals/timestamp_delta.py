@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import msgspec
 
+from ode.durations import DAY_MS, MINUTE_MS
 from ode.flow.records import Trait
 from ode.monitor import topics
-from ode.monitor.checks import DAY_MS, MINUTE_MS, Notifies, Severity, register
+from ode.monitor.checks import Notifies, Severity, register
 from ode.monitor.events import Members, time_period
 from ode.monitor.faults import Fault, FaultCheck
 from ode.monitor.parameters import Parameter, parameter

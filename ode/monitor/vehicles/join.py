@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from ode.durations import DAY_MS
 from ode.flow.keys import NO_REGION, same_region
 from ode.flow.steps import Context
 from ode.flow.windows import Windows
-from ode.monitor.checks import DAY_MS
 from ode.monitor.config import Config
 from ode.monitor.events import Members, Origin
 from ode.monitor.geometry import intersection_of

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ode.agents.signals import BSM_COUNTS
+from ode.durations import HOUR_MS
 from ode.flow.records import Trait
 from ode.geojson.times import mark_time_ms
 from ode.monitor import topics
@@ -25,7 +26,6 @@ from tests.support.signals import (
     state_of,
 )
 
-HOUR_MS = 3_600_000
 COUNTS = ("messageCountA", "messageCountB")
 
 
