@@ -11,12 +11,12 @@ from ode.flow.times import format_time
 from ode.ingest import messages
 from ode.ingest.messages import MessageType
 
-_JAVA_MODEL = "us.dot.its.jpo.ode.model"
-ENCODED_PAYLOAD = f"{_JAVA_MODEL}.OdeAsn1Payload"
-DECODED_PAYLOAD = f"{_JAVA_MODEL}.OdeMessageFramePayload"
-ALERT_PAYLOAD = f"{_JAVA_MODEL}.OdeDriverAlertPayload"
-HEX_DATA = f"{_JAVA_MODEL}.OdeHexByteArray"
-STATUS_DATA = f"{_JAVA_MODEL}.OdeStatus"
+JAVA_MODEL = "us.dot.its.jpo.ode.model"
+ENCODED_PAYLOAD = f"{JAVA_MODEL}.OdeAsn1Payload"
+DECODED_PAYLOAD = f"{JAVA_MODEL}.OdeMessageFramePayload"
+ALERT_PAYLOAD = f"{JAVA_MODEL}.OdeDriverAlertPayload"
+HEX_DATA = f"{JAVA_MODEL}.OdeHexByteArray"
+STATUS_DATA = f"{JAVA_MODEL}.OdeStatus"
 UNAVAILABLE = "unavailable"
 
 COMMON = {"schemaVersion": 9, "maxDurationTime": 0, "sanitized": False}

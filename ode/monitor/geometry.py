@@ -19,6 +19,8 @@ NO_GROUP = -1
 NO_LANE = -1
 NO_CONNECTION = -1
 
+WALKED_LANE_TYPES = frozenset({"crosswalk", "sidewalk"})
+
 DEFAULT_WIDTH_CM = 366
 MAX_REACH_CM = 500_000
 MAX_NODES = 4096

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ode.monitor.geometry import NO_GROUP, Connection, Intersection, Lane, heading_of, intersection_of
+from ode.monitor.geometry import (
+    NO_GROUP,
+    WALKED_LANE_TYPES,
+    Connection,
+    Intersection,
+    Lane,
+    heading_of,
+    intersection_of,
+)
 
 ASPECT = 4 / 3
 _APPROACH_M = 17
@@ -22,7 +30,6 @@ _BEZIER_WEIGHTS = np.array(
     [[math.comb(3, k) * t**k * (1 - t) ** (3 - k) for k in range(4)] for t in np.linspace(0, 1, 15)]
 )
 _SCALES_M = (5, 10, 20, 50, 100, 200, 500, 1000)
-_WALKED = {"crosswalk", "sidewalk"}
 
 Point = tuple[float, float]
 
@@ -74,11 +81,11 @@ class Drawing:
 def draw(layout: bytes) -> Drawing | None:
     """None if no lane has a position."""
     intersection = intersection_of(layout)
-    lanes = sorted(intersection.lanes.values(), key=lambda lane: lane.type in _WALKED)
+    lanes = sorted(intersection.lanes.values(), key=lambda lane: lane.type in WALKED_LANE_TYPES)
     if not lanes:
         return None
     curves = {each: _curve(intersection, each) for each in intersection.connections}
-    driven = [curve for each, curve in curves.items() if intersection.lanes[each.ingress].type not in _WALKED]
+    driven = [curve for each, curve in curves.items() if intersection.lanes[each.ingress].type not in WALKED_LANE_TYPES]
     central = [point for curve in curves.values() for point in curve] or [_line(lane)[0] for lane in lanes]
     return Drawing(
         lanes=[_lane_shape(lane) for lane in lanes],
@@ -91,7 +98,7 @@ def draw(layout: bytes) -> Drawing | None:
 
 
 def _lane_shape(lane: Lane) -> LaneShape:
-    walked = lane.type in _WALKED
+    walked = lane.type in WALKED_LANE_TYPES
     groups = [group for group in lane.signal_groups if group != NO_GROUP]
     # A road's badges stand just past its stop line, clear of the queue. A crosswalk's are beside its middle.
     label_m = _length_m(lane) / 2 + _BADGE_M / 2 if walked else 1.6
@@ -113,7 +120,7 @@ def _curve(intersection: Intersection, connection: Connection) -> list[Point]:
     """A MAP gives only a connection's ends. The curve, a cubic Bezier, leaves and joins each lane in line with it."""
     lanes = intersection.lanes[connection.ingress], intersection.lanes[connection.egress]
     start, end = (_line(lane)[0] for lane in lanes)
-    if all(lane.type in _WALKED for lane in lanes):
+    if all(lane.type in WALKED_LANE_TYPES for lane in lanes):
         return [start, end]
     pull_m = math.dist(start, end) * 0.38
     controls = np.array([start, *(_along(lane, -pull_m)[0] for lane in lanes), end])

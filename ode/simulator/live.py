@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from ode.ingest.messages import MessageType
+from ode.runtime.clock import now_ms
 from ode.simulator.scenario import Scenario
 from ode.simulator.simulation import Simulation
 from ode.simulator.town import MAX_INTERSECTIONS
@@ -25,20 +26,16 @@ def send_live(scenario: Scenario, ports: Mapping[MessageType, int]) -> int:
     simulation = Simulation(scenario)
     sent = 0
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
-        for tick in simulation.ticks(_now_ms() + _LEAD_MS):
+        for tick in simulation.ticks(now_ms() + _LEAD_MS):
             for due_ms, message_type, heard_by, frame in tick:
-                if (early_ms := due_ms - _now_ms()) > 0:
+                if (early_ms := due_ms - now_ms()) > 0:
                     time.sleep(early_ms / 1000)
-                data = frame(_now_ms())
+                data = frame(now_ms())
                 for origin_ip in heard_by:
                     sender.sendmsg([data], sent_from(origin_ip), 0, (LOOPBACK, ports[message_type]))
                 sent += len(heard_by)
             time.sleep(_SHORTEST_TICK_S)
     return sent
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 @lru_cache(maxsize=2 * MAX_INTERSECTIONS)

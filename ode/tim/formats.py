@@ -7,10 +7,10 @@ import orjson
 from pydantic import Field, model_validator
 
 from ode.flow.records import Reason, Record, Reject
+from ode.ingest.metadata import HEX_DATA, JAVA_MODEL
 from ode.tim.destinations import Destinations, Integer32, Rsu, Snmp
 from ode.tim.fields import BadRequest, M, Model, Text, Time, between, matching, time_ms, validate
 
-JAVA_MODEL = "us.dot.its.jpo.ode.model"
 FRAME_TYPE = "MessageFrame"
 
 _TIM_DATA_TYPE = "us.dot.its.jpo.asn.j2735.r2024.TravelerInformation.TravelerInformationMessageFrame"
@@ -127,7 +127,7 @@ def envelope(topic: str, metadata: Metadata, element: str, data: dict[str, Any])
     members["encodings"] = [{"elementName": element, "elementType": element, "encodingRule": "UPER"}]
     if metadata.sealed_passwords:
         members["sealedPasswords"] = metadata.sealed_passwords
-    data_type = f"{JAVA_MODEL}.OdeHexByteArray" if "bytes" in data else element
+    data_type = HEX_DATA if "bytes" in data else element
     value = orjson.dumps({"metadata": members, "payload": {"dataType": data_type, "data": {element: data}}})
     tim_id = metadata.serial_id.stream_id
     return Record(topic, value, tim_id.encode(), route=tim_id)

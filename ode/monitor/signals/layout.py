@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ode.monitor.geometry import NO_GROUP, Intersection, intersection_of
+from ode.monitor.geometry import NO_GROUP, WALKED_LANE_TYPES, Intersection, intersection_of
 
 MAX_CONNECTIONS = 256
 """Pairs grow with the square, so a MAP's further connections are left out. A large intersection has under 100."""
-
-_WALKED = {"crosswalk", "sidewalk"}
 
 
 class Meeting(NamedTuple):
@@ -50,7 +48,7 @@ def layout_of(packed: bytes) -> Layout:
             continue
         if not crosses[row][column] and one.egress != other.egress:
             continue
-        if {intersection.lanes[one.egress].type, intersection.lanes[other.egress].type} <= _WALKED:
+        if {intersection.lanes[one.egress].type, intersection.lanes[other.egress].type} <= WALKED_LANE_TYPES:
             continue
         groups = (one.signal_group, other.signal_group)
         pair = rivals.setdefault(frozenset(groups), Rivals(*groups, []))
