@@ -27,7 +27,6 @@ RTCM_RAW, RTCM_JSON = _raw("RTCM"), _json("RTCM")
 RSM_RAW, RSM_JSON = _raw("RSM"), _json("RSM")
 
 RAW_TOPICS = (BSM_RAW, TIM_RAW, SPAT_RAW, MAP_RAW, SRM_RAW, SSM_RAW, PSM_RAW, SDSM_RAW, RTCM_RAW, RSM_RAW)
-JSON_TOPICS = (BSM_JSON, TIM_JSON, SPAT_JSON, MAP_JSON, SRM_JSON, SSM_JSON, PSM_JSON, SDSM_JSON, RTCM_JSON, RSM_JSON)
 
 DECODER_INPUT = _messages("Asn1DecoderInput", "Frames to decode, with their headers removed")
 DECODER_OUTPUT = _messages("Asn1DecoderOutput", "Decoded frames, and a status record for each that failed")

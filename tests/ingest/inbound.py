@@ -9,9 +9,11 @@ from ode.flow.ledger import statement
 from ode.flow.records import Arrival, Record
 from ode.ingest.arrivals import from_datagram, from_file, from_upload
 from ode.ingest.logged import Serials
+from ode.ingest.messages import MESSAGE_TYPES
 from tests.support.flows import run_flow
 from tests.support.shared import shared_json, shared_path
 
+JSON_TOPICS = [kind.json_topic for kind in MESSAGE_TYPES]
 RSU = "192.0.2.7"
 NOW, NOW_MS = "2025-06-25T09:35:58.435Z", 1_750_844_158_435
 STREAM_ID = "1129c47f-fcf3-4abd-8321-47b4396062d5"

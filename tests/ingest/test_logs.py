@@ -9,7 +9,7 @@ from ode.flow.topics import INGRESS_REJECTS
 from ode.ingest import topics
 from ode.ingest.logged import Serials
 from ode.ingest.messages import MESSAGE_TYPES, TIM
-from tests.ingest.inbound import NOW, STREAM_ID, run, sample_bytes, totals, upload
+from tests.ingest.inbound import JSON_TOPICS, NOW, STREAM_ID, run, sample_bytes, totals, upload
 from tests.support.shared import shared_json, shared_path
 from tests.support.wire import bsm, log_record, signed, unsecured, wsmp
 
@@ -18,7 +18,7 @@ LOG = b"".join(log_record(bsm(n)) for n in range(3))
 
 def published(result):
     """In the order of the file."""
-    values = [value for topic in (*topics.JSON_TOPICS, topics.DRIVER_ALERT) for value in result.values(topic)]
+    values = [value for topic in (*JSON_TOPICS, topics.DRIVER_ALERT) for value in result.values(topic)]
     return sorted(values, key=lambda value: value["metadata"]["serialId"]["recordId"])
 
 

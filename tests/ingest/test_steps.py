@@ -10,7 +10,7 @@ from ode.flow.topics import INGRESS_REJECTS, rejects_of
 from ode.ingest import decoding, topics
 from ode.ingest.arrivals import from_datagram
 from ode.ingest.messages import BSM, BY_NAME, MESSAGE_TYPES, SPAT
-from tests.ingest.inbound import NOW, NOW_MS, RSU, produce, raw_record, receive, run, sample_bytes, totals
+from tests.ingest.inbound import JSON_TOPICS, NOW, NOW_MS, RSU, produce, raw_record, receive, run, sample_bytes, totals
 from tests.support.mutations import mutated
 from tests.support.wire import bsm, bsm_jer, large_map, signed, unsecured, wsmp
 
@@ -178,7 +178,7 @@ def test_a_producers_bad_record_is_rejected_where_it_entered(topic, value, reaso
     [kept] = result.records(rejects_of(topic))
     assert (kept.reject.reason, kept.value) == (reason, result.records(topic)[0].value)
     assert detail in kept.reject.detail
-    assert not result.by_topic.keys() & set(topics.JSON_TOPICS)
+    assert not result.by_topic.keys() & set(JSON_TOPICS)
 
 
 @pytest.mark.parametrize("topic", READ_BY_A_STEP)

@@ -15,8 +15,8 @@ from ode.monitor.config import Config, Place
 from ode.monitor.config_file import load_config
 from ode.monitor.parameters import PARAMETERS, ConfigError, NotFoundError
 from tests.support.flows import run_flow
-from tests.support.shared import shared_json, shared_path
-from tests.support.signals import GREEN, cases, map_message, signal_flow, spat
+from tests.support.shared import monitor_cases, shared_json, shared_path
+from tests.support.signals import GREEN, map_message, signal_flow, spat
 
 LOWER = "map.validation.lowerBound"
 ALLOWED = "map.spat.message.assessment.concurrentPermissiveList"
@@ -160,7 +160,7 @@ def test_a_mistake_in_the_file_is_named(toml, named):
 
 
 def test_published_aggregation_intervals():
-    for case in cases("aggregation_interval"):
+    for case in monitor_cases("aggregation_interval"):
         for units in case["units"]:
             toml = f"aggregation.intervalUnits = '{units}'\naggregation.interval = "
             for interval in case["valid"]:

@@ -29,3 +29,7 @@ def shared_lines(relative):
     path = shared_path(relative)
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     return [json.loads(line) for line in data.splitlines() if line.strip()]
+
+
+def monitor_cases(name):
+    return shared_json("monitor/cases.json")[name]["cases"]

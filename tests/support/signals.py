@@ -14,7 +14,6 @@ from ode.monitor.config import Config
 from ode.monitor.config_file import load_config
 from ode.monitor.topics import MAP_BOUNDING_BOX
 from tests.support.flows import run_flow
-from tests.support.shared import shared_json
 
 START_MS = parse_time("2025-03-04T10:00:00Z")
 RSU = "10.0.0.1"
@@ -28,10 +27,6 @@ PERMISSIVE = "PERMISSIVE_MOVEMENT_ALLOWED"
 _LANES = {1: (2, -10), 2: (2, 10), 3: (-10, -2), 4: (10, -2)}
 CROSSING = ((1, 2, 2), (3, 4, 4))
 MERGING = ((1, 2, 2), (3, 2, 4))
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
 
 
 def arrival(topic, value, time_ms, traits=Trait.NONE):

@@ -20,7 +20,7 @@ from ode.monitor.notifications import MAX_OPEN
 from ode.monitor.parameters import PARAMETERS
 from ode.monitor.signals.intersection import MAX_FEEDS
 from tests.support.flows import run_flow
-from tests.support.shared import shared_path
+from tests.support.shared import monitor_cases, shared_path
 from tests.support.signals import (
     GREEN,
     RED,
@@ -28,7 +28,6 @@ from tests.support.signals import (
     YELLOW,
     arrival,
     bsm,
-    cases,
     check,
     map_message,
     pick,
@@ -150,7 +149,7 @@ def test_summaries_replace_single_events_and_count_every_sighting():
 
 
 def test_f1_a_summary_is_written_after_its_period_and_grace_in_message_time():
-    (case,) = cases("aggregation_count")
+    (case,) = monitor_cases("aggregation_count")
     start_ms = parse_time(case["start"]) - START_MS
     toml = f"spat.validation.aggregateEvents = true\naggregation.interval = {case['interval_s']}"
     arrivals = [spat(start_ms + 1000 * second, missing=[str(second)]) for second in case["event_offsets_s"]]
@@ -169,7 +168,7 @@ def test_published_aggregation_periods():
     def at(clock):
         return parse_time(f"2024-10-01T{clock}Z")
 
-    for case in cases("aggregation_period"):
+    for case in monitor_cases("aggregation_period"):
         toml = f"{ALL_SUMMED}\naggregation.interval = {case['interval']}\naggregation.intervalUnits = '{case['units']}'"
         result = check([spat(at(case["time"]) - START_MS, missing=["a"])], toml)
         (summary,) = result.values(topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT])

@@ -7,7 +7,7 @@ from ode.geojson.topics import PROCESSED_MAP, PROCESSED_SPAT
 from ode.monitor import topics
 from ode.monitor.messages import decode_map
 from ode.monitor.signals.layout import layout_of
-from tests.support.shared import shared_json, shared_path
+from tests.support.shared import monitor_cases, shared_json, shared_path
 from tests.support.signals import (
     GREEN,
     MERGING,
@@ -16,7 +16,6 @@ from tests.support.signals import (
     RSU,
     START_MS,
     arrival,
-    cases,
     check,
     map_message,
     pick,
@@ -40,7 +39,7 @@ def conflicts(states, toml="", enabled=(), **map_options):
 
 
 def test_published_pairs_of_states():
-    for case in cases("conflict_states"):
+    for case in monitor_cases("conflict_states"):
         found = conflicts({2: case["first"], 4: case["second"]})
         assert pick(found, "conflictType") == ([(case["conflictType"],)] if case["correct"] else []), case
 
@@ -92,7 +91,7 @@ def test_map_and_spat_join_by_the_region_rule_from_any_rsu(map_region, spat_regi
 
 
 def test_published_crossing_pairs():
-    (case,) = cases("conflict_geometry")
+    (case,) = monitor_cases("conflict_geometry")
     layout = layout_of(decode_map(shared_path(f"monitor/{case['map']}").read_bytes()).layout)
     crosses = [meeting.crosses for rivals in layout.rivals for meeting in rivals.meetings]
     assert len(layout.intersection.connections) == case["connections"]
@@ -113,7 +112,7 @@ def test_group_alignment_gives_both_whole_sets():
 
 
 def test_published_revocable_lanes():
-    for case in cases("revocable_lanes"):
+    for case in monitor_cases("revocable_lanes"):
         message, signal = shared_json(f"monitor/{case['map']}"), shared_json(f"monitor/{case['spat']}")
         message["properties"]["odeReceivedAt"] = signal["odeReceivedAt"]
         time_ms = parse_time(signal["odeReceivedAt"])
@@ -126,7 +125,7 @@ def test_published_revocable_lanes():
 
 
 def test_published_reference_alignment():
-    (case,) = cases("reference_alignment")
+    (case,) = monitor_cases("reference_alignment")
     result = check(
         [
             map_message(0, intersection=case["map_intersectionId"], rsu=case["rsuId"]),

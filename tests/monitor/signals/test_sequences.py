@@ -9,6 +9,7 @@ from ode.geojson.times import mark_time_ms
 from ode.monitor import topics
 from ode.monitor.notifications import Verdict
 from ode.monitor.signals import state_progression, yellow_duration
+from tests.support.shared import monitor_cases
 from tests.support.signals import (
     GREEN,
     RED,
@@ -16,7 +17,6 @@ from tests.support.signals import (
     START_MS,
     YELLOW,
     bsm,
-    cases,
     check,
     map_message,
     pick,
@@ -35,14 +35,14 @@ def time_changes(first, second, at_ms=0, gap_ms=100):
 
 def test_published_time_change_rules():
     names = {("minEndTime",) * 2: "min", ("maxEndTime",) * 2: "max", ("maxEndTime", "minEndTime"): "max-min"}
-    for case in cases("time_change_rules"):
+    for case in monitor_cases("time_change_rules"):
         first, second = ((case[side]["state"], case[side]["min"], case[side]["max"]) for side in "ab")
         events = time_changes(first, second, gap_ms=case["gap_ms"])
         assert [names[kinds] for kinds in pick(events, "firstTimeMarkType", "secondTimeMarkType")] == case["correct"]
 
 
 def test_published_time_change():
-    (case,) = cases("time_change")
+    (case,) = monitor_cases("time_change")
     arrivals = [
         spat(each["time"] - START_MS, {case["signalGroup"]: (case["state"], each["minEndTime"] - START_MS)})
         for each in case["spats"]
@@ -109,7 +109,9 @@ def test_published_illegal_transitions_and_no_others():
     pairs = [(was, now) for was in states for now in states]
     before, after = ({group: pair[side] for group, pair in enumerate(pairs)} for side in (0, 1))
     events = check([spat(0, before), spat(100, after)]).values(topics.STATE_PROGRESSION_EVENT)
-    assert sorted(pick(events, "eventStateA", "eventStateB")) == sorted(map(tuple, cases("illegal_transitions")))
+    assert sorted(pick(events, "eventStateA", "eventStateB")) == sorted(
+        map(tuple, monitor_cases("illegal_transitions"))
+    )
 
 
 def test_f27_an_outage_may_hide_a_yellow():
@@ -143,7 +145,7 @@ def test_f2_checking_goes_on_after_a_controllers_clock_is_set(step_ms):
 
 
 def test_published_spat_counts():
-    for case in cases("spat_count_progression"):
+    for case in monitor_cases("spat_count_progression"):
         later = {2: GREEN, 4: (RED, 9000) if case["content_changed"] else RED}
         result = check([spat(0, revision=case["countA"]), spat(100, later, revision=case["countB"])])
         assert (

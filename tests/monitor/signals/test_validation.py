@@ -9,13 +9,13 @@ from ode.geojson.times import spat_time_ms
 from ode.monitor import topics
 from ode.monitor.checks import CHECKS
 from ode.monitor.notifications import Verdict
+from tests.support.shared import monitor_cases
 from tests.support.signals import (
     GREEN,
     RED,
     RSU,
     START_MS,
     bsm,
-    cases,
     check,
     map_message,
     pick,
@@ -36,7 +36,7 @@ def windows(result, topic=topics.SPAT_RATE_EVENT):
 
 
 def test_published_broadcast_rates():
-    for case in cases("broadcast_rate"):
+    for case in monitor_cases("broadcast_rate"):
         make, topic = (map_message, topics.MAP_RATE_EVENT) if case["kind"] == "MAP" else (spat, topics.SPAT_RATE_EVENT)
         names = ("rollingPeriodSeconds", "outputIntervalSeconds", "gracePeriodMilliseconds")
         toml = "\n".join(f"{case['kind'].lower()}.validation.{name} = {case[name]}" for name in names)
@@ -162,7 +162,7 @@ def test_minimum_data_names_what_is_missing_and_its_window():
 
 
 def test_published_timestamp_deltas():
-    for case in cases("timestamp_delta"):
+    for case in monitor_cases("timestamp_delta"):
         toml = f"spat.timestamp.delta.maxDeltaMilliseconds = {case['maxDeltaMilliseconds']}"
         events = check([spat(0, own_ms=-case["delta_ms"])], toml).values(topics.TIMESTAMP_DELTA_EVENT)
         assert [event["delta"]["deltaMillis"] for event in events] == [case["delta_ms"]] * case["event"]

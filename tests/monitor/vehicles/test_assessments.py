@@ -6,13 +6,9 @@ from ode.monitor import topics
 from ode.monitor.assessments import connection_of_travel, lane_direction, stop_line_passage, stop_line_stop
 from ode.monitor.notifications import Verdict
 from tests.support.crossroads import GREEN, ID, OTHER_RSU, RED, RSU, YELLOW, arrival, monitor, ms, picked
-from tests.support.shared import shared_json
+from tests.support.shared import monitor_cases, shared_json
 
 HOUR_S = 3600
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
 
 
 def events(topic, all_members, from_s=0, region=-1, rsu=RSU):
@@ -59,7 +55,7 @@ def notices(result, module):
 
 
 def test_lane_direction_cases():
-    for case in cases("lane_direction_assessment"):
+    for case in monitor_cases("lane_direction_assessment"):
         parameters = {
             lane_direction.HEADING_TOLERANCE_DEG: case["headingToleranceDegrees"],
             lane_direction.CENTRE_TOLERANCE_CM: case["distanceFromCenterlineToleranceCm"],
@@ -72,7 +68,7 @@ def test_lane_direction_cases():
 
 
 def test_connection_cases():
-    for case in cases("connection_assessment"):
+    for case in monitor_cases("connection_assessment"):
         parameters = {connection_of_travel.MIN_EVENTS: case["minimumNumberOfEvents"]}
         result = monitor(events(topics.CONNECTION_EVENT, case["events"]), parameters=parameters)
         assert len(notices(result, connection_of_travel)) == case["expected"].pop("notifications", 0)
@@ -80,7 +76,7 @@ def test_connection_cases():
 
 
 def test_passage_case():
-    [case] = cases("passage_assessment")
+    [case] = monitor_cases("passage_assessment")
     parameters = {
         stop_line_passage.MIN_EVENTS: case["minimumEventsToNotify"],
         stop_line_passage.RED_SHARE: case["redLightPercentToNotify"],
@@ -95,13 +91,13 @@ def test_passage_case():
 
 def test_f14_shares_of_red_and_yellow_are_real_fractions():
     endings = {None: [], "red": ["red."], "red+yellow": ["red or yellow."]}
-    for case in cases("passage_thresholds"):
+    for case in monitor_cases("passage_thresholds"):
         result = monitor(passages([GREEN] * case["green"] + [YELLOW] * case["yellow"] + [RED] * case["red"]))
         assert [text.rpartition(" on ")[2] for text in notices(result, stop_line_passage)] == endings[case["correct"]]
 
 
 def test_f17_each_colour_is_added_once():
-    [case] = cases("stop_assessment")
+    [case] = monitor_cases("stop_assessment")
     parameters = {stop_line_stop.MIN_EVENTS: case["minimumEventsToNotify"]}
     result = monitor(stops(case["events"], case["signalGroup"]), parameters=parameters)
     texts = notices(result, stop_line_stop)

@@ -9,11 +9,7 @@ from ode.monitor.messages import decode_bsm, decode_map
 from ode.monitor.vehicles.lane_direction import median_turn
 from ode.monitor.vehicles.roads import roads_of
 from tests.support.crossroads import LANES, LATITUDE, LONGITUDE, bsm, lane, processed_map
-from tests.support.shared import shared_json, shared_path
-
-
-def cases(name):
-    return shared_json("monitor/cases.json")[name]["cases"]
+from tests.support.shared import monitor_cases, shared_path
 
 
 def layout(lanes=LANES, **options):
@@ -21,7 +17,7 @@ def layout(lanes=LANES, **options):
 
 
 def test_f3_bsm_time_is_the_nearest_to_its_arrival():
-    for case in cases("bsm_time"):
+    for case in monitor_cases("bsm_time"):
         message = bsm(0, 0, 0, core={"secMark": case["secMark"]}, metadata={"odeReceivedAt": case["odeReceivedAt"]})
         assert decode_bsm(message.record.value).time_ms == case["correct"]
 
@@ -32,19 +28,19 @@ def test_f3_leap_second_is_accepted():
 
 
 def test_segment_heading_points_downstream():
-    for case in cases("segment_heading") + cases("segment_heading_more"):
+    for case in monitor_cases("segment_heading") + monitor_cases("segment_heading_more"):
         points = [(x / 100, y / 100) for x, y in (case["p0"], case["p1"])]
         [segment] = roads_of(layout({1: lane(points, {})}), frozenset()).segments.segments
         assert segment.heading == pytest.approx(case["heading"], abs=1e-4)
 
 
 def test_f13_headings_differ_by_the_shortest_way_round():
-    for case in cases("heading_difference"):
+    for case in monitor_cases("heading_difference"):
         assert abs(turn_between(case["a"], case["b"])) == case["correct"]
 
 
 def test_f13_median_heading_is_right_across_north():
-    for case in cases("heading_median"):
+    for case in monitor_cases("heading_median"):
         expected = case["expected_heading"]
         assert (expected + median_turn(expected, case["headings"])) % 360 == case["correct"]
 

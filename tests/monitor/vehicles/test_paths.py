@@ -8,7 +8,7 @@ from ode.flow.times import format_time
 from ode.monitor import topics
 from ode.monitor.vehicles import paths
 from tests.support.crossroads import CAR, ID, RSU, THROUGH, bsm, drive, monitor, ms, picked, processed_map, spats
-from tests.support.shared import shared_json
+from tests.support.shared import monitor_cases, shared_json
 
 SPAN = "startingBsmTimestamp", "endingBsmTimestamp"
 
@@ -66,7 +66,7 @@ def test_bsms_out_of_order_are_put_in_order():
 
 
 def test_f1_path_times_out_on_message_time():
-    [case] = shared_json("monitor/cases.json")["path_timeout"]["cases"]
+    [case] = monitor_cases("path_timeout")
     first = [bsm(time_ms / 1000, 0, 0) for time_ms in case["vehicle1_bsm_times_ms"]]
     second = [bsm(time_ms / 1000, 0, 0, vehicle="00000002") for time_ms in case["vehicle2_bsm_times_ms"]]
     result = monitor(first, second, finish=False)
