@@ -1,4 +1,4 @@
-"""G14: whatever comes in, the data topics get good records and the rest is a reject."""
+"""Whatever comes in, the data topics get good records and the rest is a reject."""
 
 import json
 

@@ -70,7 +70,7 @@ def test_the_most_particular_value_is_in_force():
     assert entries.override_entries(config, "spat.") == entries.override_entries(config, region=5) == {}
 
 
-def test_f23_the_allow_list_is_read_live():
+def test_the_allow_list_is_read_live():
     flow = signal_flow()
     both_green = {2: GREEN, 4: GREEN}
     result = run_flow(flow, [map_message(0), spat(100, both_green)], finish=False)
@@ -113,7 +113,7 @@ def test_upstreams_stored_override_can_be_posted_and_is_written_back_with_its_me
         ("event.enabled", body(True), "READ_ONLY"),
     ],
 )
-def test_f33_a_bad_change_is_refused_by_name(key, posted, named):
+def test_a_bad_change_is_refused_by_name(key, posted, named):
     with pytest.raises(ConfigError, match=re.escape(named)) as refusal:
         entries.set_override(Config(), Place(7, 1), key, posted)
     assert not isinstance(refusal.value, NotFoundError)

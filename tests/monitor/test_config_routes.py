@@ -22,7 +22,7 @@ def ask(worker, method, path, body=None):
     return status, json.loads(text)
 
 
-def test_f33_a_change_reaches_every_worker_and_survives_a_restart(kafka, tmp_path):
+def test_a_change_reaches_every_worker_and_survives_a_restart(kafka, tmp_path):
     (tmp_path / "checks.toml").write_text(f"{LOWER} = 8")
     with Product(kafka, tmp_path, ODE_MONITOR_CONFIG=str(tmp_path / "checks.toml")) as product:
         first, second = product.start_workers(2)

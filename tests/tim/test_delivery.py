@@ -39,7 +39,7 @@ def delete(bench):
 
 @pytest.mark.parametrize("for_rsu", [False, True])
 @pytest.mark.parametrize("for_sdx", [False, True])
-async def test_f9_each_destination_gets_the_whole_tim_signed_or_bare(start, agent, services, for_rsu, for_sdx):
+async def test_each_destination_gets_the_whole_tim_signed_or_bare(start, agent, services, for_rsu, for_sdx):
     async with start(DATA_SIGNING_ENABLED_RSU=str(for_rsu), DATA_SIGNING_ENABLED_SDW=str(for_sdx)) as bench:
         report = await bench.deliver(request(rsu(), sdw=SDW))
     assert (report["state"], states(report)) == ("delivered", {ROW: "delivered", RECORD: "delivered"})
@@ -58,7 +58,7 @@ async def test_f9_each_destination_gets_the_whole_tim_signed_or_bare(start, agen
     assert len(bench.values(topics.CERT_EXPIRY)) == (for_rsu or for_sdx)
 
 
-async def test_f15_either_spelling_names_the_sdx_record_and_request_ids_differ(start, services):
+async def test_either_spelling_names_the_sdx_record_and_request_ids_differ(start, services):
     region = {"serviceRegion": SDW["serviceRegion"], "estimatedRemovalDate": "2026-04-01"}
     async with start() as bench:
         for spelling in ("recordId", "recordID"):
@@ -85,7 +85,7 @@ async def test_a_signature_that_expires_before_the_tim_gets_a_warning(start):
     assert f"expires at {expiry['expirationDate']}, before the TIM ends at 2999-01-01T01:30" in warning
 
 
-async def test_f14_a_dead_rsu_delays_no_other_and_gets_its_tims_in_order_when_it_is_back(start, agent):
+async def test_a_dead_rsu_delays_no_other_and_gets_its_tims_in_order_when_it_is_back(start, agent):
     async with start(**PATIENT) as bench:
         with dead_rsu("127.0.0.2", agent.port):
             both = (rsu("127.0.0.2", rsuTimeout=300), rsu())
@@ -98,7 +98,7 @@ async def test_f14_a_dead_rsu_delays_no_other_and_gets_its_tims_in_order_when_it
             assert counter_of(revived.payloads()[7]) == 2
 
 
-async def test_f3_each_rsu_ends_in_its_true_state(start, agent):
+async def test_each_rsu_ends_in_its_true_state(start, agent):
     rsus = [rsu(), rsu(rsuIndex=8, rsuPassword="not the password"), rsu(rsuIndex=101), rsu("127.0.0.2", rsuTimeout=1)]
     with dead_rsu("127.0.0.2", agent.port):
         async with start() as bench:
@@ -119,7 +119,7 @@ async def test_f3_each_rsu_ends_in_its_true_state(start, agent):
     ] * 3
 
 
-async def test_f11_a_signer_that_is_down_holds_back_only_what_needs_it(start, agent, services):
+async def test_a_signer_that_is_down_holds_back_only_what_needs_it(start, agent, services):
     services.outages["/sign"] = 502
     async with start() as bench:
         report = await bench.deliver(request(rsu(), sdw=SDW))
@@ -130,7 +130,7 @@ async def test_f11_a_signer_that_is_down_holds_back_only_what_needs_it(start, ag
     assert not services.deposits
 
 
-async def test_f11_tims_wait_for_the_signer_and_then_reach_the_rsu_in_order(start, agent, services):
+async def test_tims_wait_for_the_signer_and_then_reach_the_rsu_in_order(start, agent, services):
     services.outages["/sign"] = 500
     async with start(DATA_SIGNING_ENABLED_RSU="true", **PATIENT) as bench:
         first = await bench.post(request(rsu(), msgCnt=1))
@@ -152,7 +152,7 @@ async def test_a_tim_that_outgrows_the_sdx_once_signed_fails_only_there(start, s
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(500, 3), (429, 3), (400, 1), (302, 1)])
-async def test_f13_the_sdx_is_retried_only_if_that_may_help_and_a_failure_is_kept(start, services, status, attempts):
+async def test_the_sdx_is_retried_only_if_that_may_help_and_a_failure_is_kept(start, services, status, attempts):
     services.outages[SDX_PATH] = status
     async with start() as bench:
         (outcome,) = (await bench.deliver(request(sdw=SDW)))["destinations"]
@@ -164,7 +164,7 @@ async def test_f13_the_sdx_is_retried_only_if_that_may_help_and_a_failure_is_kep
     assert bench.values(rejects_of(topics.SDX_INPUT)) == bench.values(topics.SDX_INPUT)
 
 
-async def test_f13_an_sdx_that_recovers_gets_the_tim_once(start, services):
+async def test_an_sdx_that_recovers_gets_the_tim_once(start, services):
     services.outages[SDX_PATH] = 500
     async with start(**PATIENT) as bench:
         tim_id = await bench.post(request(sdw=SDW))

@@ -125,7 +125,7 @@ class TestTwoWorkers:
             assert (status, answer) == (400, case["expect"].get("body", answer)), case["name"]
             assert case["expect"].get("field", "") in answer["error"], case["name"]
 
-    def test_f14_one_dead_rsu_of_fifty_delays_no_other(self, product, roadside):
+    def test_one_dead_rsu_of_fifty_delays_no_other(self, product, roadside):
         agents = [roadside.add_rsu(f"127.0.2.{number}") for number in range(2, 51)]
         # The dead one comes first, and its first attempt outlasts this test.
         rsus = [rsu(f"127.0.2.{number}", rsuTimeout=60_000, rsuRetries=10) for number in range(1, 51)]
@@ -136,7 +136,7 @@ class TestTwoWorkers:
         assert (dead["destination"], dead["state"], dead["attempts"]) == ("rsu/127.0.2.1/7", "pending", 0)
         assert all(agent.payloads().keys() == {7} for agent in agents)
 
-    def test_f1_failures_are_kept_and_no_secret_is_anywhere(self, product, roadside, monkeypatch):
+    def test_failures_are_kept_and_no_secret_is_anywhere(self, product, roadside, monkeypatch):
         roadside.add_rsu("127.0.1.3")
         monkeypatch.setitem(roadside.services.outages, "/api/deposit-multi", 500)
         rsus = [rsu("127.0.1.3", rsuPassword="hunter2 is wrong"), rsu("127.0.1.3", rsuIndex=101)]

@@ -31,7 +31,7 @@ def write(rows, index, payload=b"tim", create=True, snmp=SNMP):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-async def test_f12_rows_are_created_updated_listed_by_number_and_deleted(agent, protocol):
+async def test_rows_are_created_updated_listed_by_number_and_deleted(agent, protocol):
     rows = table(agent.port, snmpProtocol=protocol)
     assert await write(rows, 7, LARGEST) is None
     await write(rows, 100)
@@ -77,7 +77,7 @@ async def test_the_row_is_read_back(agent, monkeypatch):
         await write(table(agent.port), 7, b"newer", create=False)
 
 
-async def test_f12_a_wrong_login_fails_and_does_not_disturb_the_right_one(agent):
+async def test_a_wrong_login_fails_and_does_not_disturb_the_right_one(agent):
     wrong_password, right, wrong_user = await asyncio.gather(
         write(table(agent.port, password="not the password"), 1),
         write(table(agent.port), 2),

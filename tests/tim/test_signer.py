@@ -66,12 +66,12 @@ async def test_each_form_of_reply(reply, expiry_ms):
         {"messageSigned": b64encode(b"another TIM, signed").decode()},
     ],
 )
-async def test_f11_a_reply_that_is_not_the_signed_tim_is_never_used(reply):
+async def test_a_reply_that_is_not_the_signed_tim_is_never_used(reply):
     with pytest.raises(UnavailableError, match="the signer's reply"):
         await sign(answering(reply))
 
 
-async def test_f11_a_signer_that_hangs_times_out(monkeypatch):
+async def test_a_signer_that_hangs_times_out(monkeypatch):
     monkeypatch.setattr(http, "TIMEOUT_S", 0.05)
     with pytest.raises(UnavailableError, match="did not answer"):
         await sign(lambda request: asyncio.Event().wait())

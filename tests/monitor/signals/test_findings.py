@@ -86,7 +86,7 @@ def test_records_have_the_members_of_the_published_samples():
             assert {name: type(actual[name]) for name in expected} == {name: type(expected[name]) for name in expected}
 
 
-def test_f31_a_lasting_fault_is_one_notification_that_is_refreshed_rarely_and_clears():
+def test_a_lasting_fault_is_one_notification_that_is_refreshed_rarely_and_clears():
     arrivals = [map_message(0), *spats(0, 7 * MINUTE_MS, BOTH_GREEN, every_ms=1000), spat(10 * MINUTE_MS)]
     result = check(arrivals)
     assert life(result) == [(0, 0, 1, False), (0, 300_000, 301, False), (0, 419_000, 420, True)]
@@ -108,7 +108,7 @@ def test_a_fault_that_comes_back_much_later_is_a_new_finding():
     assert began == [START_MS, START_MS + 20 * MINUTE_MS]
 
 
-def test_f32_the_merged_topics_hold_each_record_exactly_once():
+def test_the_merged_topics_hold_each_record_exactly_once():
     for toml in ("", ALL_SUMMED):
         result = check(everything_wrong(), f"event.enabled = true\n{toml}")
         for merged, word in ((topics.ALL_EVENTS, "Event"), (topics.ALL_NOTIFICATIONS, "Notification")):
@@ -148,7 +148,7 @@ def test_summaries_replace_single_events_and_count_every_sighting():
     }
 
 
-def test_f1_a_summary_is_written_after_its_period_and_grace_in_message_time():
+def test_a_summary_is_written_after_its_period_and_grace_in_message_time():
     (case,) = monitor_cases("aggregation_count")
     start_ms = parse_time(case["start"]) - START_MS
     toml = f"spat.validation.aggregateEvents = true\naggregation.interval = {case['interval_s']}"
@@ -209,7 +209,7 @@ def test_an_old_log_changes_no_live_finding():
     assert state_of(result) == state_of(check(live()))
 
 
-def test_f25_a_bad_record_is_set_aside_and_checking_goes_on():
+def test_a_bad_record_is_set_aside_and_checking_goes_on():
     garbage = (b"", b"\xff", b"null", b"[]", b"{}", b'{"properties": {}}', b"[" * 100_000)
     inputs = (PROCESSED_SPAT, PROCESSED_MAP, PROCESSED_BSM)
     bad = [spat(5)._replace(record=Record(topic, value)) for topic in inputs for value in garbage]

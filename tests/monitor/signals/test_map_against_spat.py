@@ -44,23 +44,23 @@ def test_published_pairs_of_states():
         assert pick(found, "conflictType") == ([(case["conflictType"],)] if case["correct"] else []), case
 
 
-def test_f21_a_group_never_conflicts_with_itself_or_with_an_unknown_state():
+def test_a_group_never_conflicts_with_itself_or_with_an_unknown_state():
     assert conflicts({2: GREEN}, connections=((1, 2, 2), (3, 4, 2))) == []
     assert conflicts({2: GREEN, 4: "DARK"}) == conflicts({2: "UNAVAILABLE", 4: GREEN}) == []
 
 
-def test_f22_a_merge_conflicts_only_when_both_are_protected():
+def test_a_merge_conflicts_only_when_both_are_protected():
     assert len(conflicts(BOTH_GREEN, connections=MERGING)) == 1
     assert conflicts({2: GREEN, 4: PERMISSIVE}, connections=MERGING) == []
 
 
-def test_f22_permissive_movements_are_checked_only_against_an_allow_list():
+def test_permissive_movements_are_checked_only_against_an_allow_list():
     both = {2: PERMISSIVE, 4: PERMISSIVE}
     assert conflicts(both) == conflicts(both, ALLOW.format(2)) == []
     assert len(conflicts(both, ALLOW.format(4))) == 1
 
 
-def test_f23_the_allow_list_silences_a_pair_at_its_own_intersection_and_counts_it():
+def test_the_allow_list_silences_a_pair_at_its_own_intersection_and_counts_it():
     arrivals = [
         each for at in (7, 8) for each in (map_message(0, intersection=at), spat(9, BOTH_GREEN, intersection=at))
     ]
@@ -99,7 +99,7 @@ def test_published_crossing_pairs():
     assert crosses.count(False) == case["pairs_of_different_groups_sharing_an_egress_lane"]
 
 
-def test_f34_crossing_pairs_are_worked_out_once_for_each_map_content():
+def test_crossing_pairs_are_worked_out_once_for_each_map_content():
     layout_of.cache_clear()
     check([*(map_message(at_ms) for at_ms in range(0, 5000, 1000)), *spats(0, 5000), map_message(5000, MERGING)])
     assert layout_of.cache_info().misses == 2
@@ -138,7 +138,7 @@ def test_published_reference_alignment():
     assert len(result.values(topics.REFERENCE_ALIGNMENT_NOTIFICATION)) == case["expected"]["notifications"]
 
 
-def test_f26_an_rsu_may_serve_two_intersections_and_leave_out_a_region():
+def test_an_rsu_may_serve_two_intersections_and_leave_out_a_region():
     maps = [map_message(0, intersection=8), map_message(900, region=0), map_message(1000, intersection=8)]
     result = check([*maps, *spats(10, 8000), *spats(20, 8000, intersection=8)])
     assert result.values(topics.REFERENCE_ALIGNMENT_EVENT) == []

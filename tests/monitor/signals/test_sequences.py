@@ -61,12 +61,12 @@ def resolved(mark, at_ms):
 
 
 @pytest.mark.parametrize("mark", [36_000, 36_001, 36_111])
-def test_f8_a_mark_that_is_no_time_is_never_compared(mark):
+def test_a_mark_that_is_no_time_is_never_compared(mark):
     assert time_changes((RED, 50_000, 60_000), (RED, resolved(mark, 100), resolved(mark, 100))) == []
 
 
 @pytest.mark.parametrize("mark", [35_999, 7000, 17_999, 18_000])
-def test_f9_a_steady_mark_stays_steady_across_the_hour_and_half_an_hour_away(mark):
+def test_a_steady_mark_stays_steady_across_the_hour_and_half_an_hour_away(mark):
     arrivals = [spat(at_ms, {2: (RED, 5000, resolved(mark, at_ms))}) for at_ms in range(-300, 300, 100)]
     moved = [
         each for each in check(arrivals).values(topics.TIME_CHANGE_EVENT) if each["secondTimeMarkType"] == "maxEndTime"
@@ -79,19 +79,19 @@ def test_a_latest_end_over_half_an_hour_away_is_not_before_the_earliest():
     assert time_changes(far, far) == []
 
 
-def test_f11_an_end_time_may_become_unknown_and_known_again():
+def test_an_end_time_may_become_unknown_and_known_again():
     known, unknown = (YELLOW, 3000, 3000), (YELLOW, "unknown", "unknown")
     assert time_changes(known, unknown) == time_changes(unknown, known) == time_changes(known, YELLOW) == []
 
 
-def test_f12_one_event_for_each_mark_with_fields_that_match_their_types():
+def test_one_event_for_each_mark_with_fields_that_match_their_types():
     assert len(time_changes((YELLOW, 3000), (YELLOW, 2000))) == 1
     (event,) = time_changes((RED, 9000, 5000), (RED, 9000, 5000))
     assert (event["firstTimeMarkType"], event["firstConflictingUtcTimestamp"]) == ("maxEndTime", START_MS + 5000)
     assert (event["secondTimeMarkType"], event["secondConflictingUtcTimestamp"]) == ("minEndTime", START_MS + 9000)
 
 
-def test_f12_the_last_spats_are_judged_as_time_passes():
+def test_the_last_spats_are_judged_as_time_passes():
     result = check([spat(0, {2: (RED, 9000)}), spat(100, {2: (RED, 5000)})], quiet_until_ms=1000)
     assert len(result.values(topics.TIME_CHANGE_EVENT)) == 1
 
@@ -114,14 +114,14 @@ def test_published_illegal_transitions_and_no_others():
     )
 
 
-def test_f27_an_outage_may_hide_a_yellow():
+def test_an_outage_may_hide_a_yellow():
     for gap_ms, events in ((1000, 1), (1001, 0)):
         assert (
             len(check([spat(0, {2: GREEN}), spat(gap_ms, {2: RED})]).values(topics.STATE_PROGRESSION_EVENT)) == events
         )
 
 
-def test_f27_the_table_of_transitions_can_be_replaced():
+def test_the_table_of_transitions_can_be_replaced():
     toml = f'event.state.progression.illegalSpatTransitionList = [{{ stateA = "{RED}", stateB = "{GREEN}" }}]'
     result = check([spat(0, {2: "PRE_MOVEMENT", 4: RED}), spat(100, {2: GREEN, 4: GREEN})], toml)
     assert pick(result.values(topics.STATE_PROGRESSION_EVENT), "signalGroupID") == [(4,)]
@@ -138,7 +138,7 @@ def test_messages_that_overtake_one_another_are_put_back_in_order():
 
 
 @pytest.mark.parametrize("step_ms", [-HOUR_MS, -1500, HOUR_MS])
-def test_f2_checking_goes_on_after_a_controllers_clock_is_set(step_ms):
+def test_checking_goes_on_after_a_controllers_clock_is_set(step_ms):
     arrivals = [spat(at_ms, {2: GREEN}, own_ms=at_ms + step_ms * (at_ms >= 1000)) for at_ms in range(0, 5000, 100)]
     result = check([*arrivals, spat(5000, {2: RED}, own_ms=5000 + step_ms)])
     assert pick(result.values(topics.STATE_PROGRESSION_EVENT), "timestampB") == [(START_MS + 5000 + step_ms,)]
@@ -157,12 +157,12 @@ def test_published_spat_counts():
     ("revisions", "width", "reported_counts"),
     [((5, 9), 366, []), ((6, 10), 300, []), ((6, 9), 366, [(5, 6)]), ((6, 9), 300, [(9, 9)]), ((5, 9), 300, [(5, 5)])],
 )
-def test_f30_a_maps_revisions_follow_its_real_content(revisions, width, reported_counts):
+def test_a_maps_revisions_follow_its_real_content(revisions, width, reported_counts):
     result = check([map_message(0, revisions=(5, 9)), map_message(1000, revisions=revisions, width=width)])
     assert pick(result.values(topics.MAP_COUNT_EVENT), *COUNTS) == reported_counts
 
 
-def test_f30_a_bsm_heard_twice_is_no_fault_but_a_stuck_count_is():
+def test_a_bsm_heard_twice_is_no_fault_but_a_stuck_count_is():
     result = check([bsm(0, 127), bsm(5, 127, own_ms=0), bsm(100, 0), bsm(200, 0), bsm(250, 9, vehicle="FFFFFFFF")])
     (record,) = result.records(topics.BSM_COUNT_EVENT)
     assert (record.key, record.route) == (b'{"rsuId":"10.0.0.1","bsmId":"0A0B0C0D"}', RSU)

@@ -54,17 +54,17 @@ def test_the_bounds_are_inclusive(count, fails):
     assert windows(result) == [(0, count)] * fails
 
 
-def test_f28_windows_that_a_recording_covers_only_in_part_are_not_judged():
+def test_windows_that_a_recording_covers_only_in_part_are_not_judged():
     assert reported(check(spats(3300, 27_700))) == {}
 
 
-def test_f28_the_last_window_closes_by_time_after_its_grace():
+def test_the_last_window_closes_by_time_after_its_grace():
     arrivals = spats(0, 10_000, every_ms=200)
     assert windows(check(arrivals, quiet_until_ms=14_000)) == []
     assert windows(check(arrivals, quiet_until_ms=15_000)) == [(0, 50)]
 
 
-def test_f28_a_dead_rsu_alarms_once_an_hour_for_a_day_and_is_then_forgotten():
+def test_a_dead_rsu_alarms_once_an_hour_for_a_day_and_is_then_forgotten():
     result = check(spats(0, 20_000), quiet_until_ms=DAY_MS - HOUR_MS // 2)
     assert [count for _, count in windows(result)] == [50] + [0] * 24
     assert state_of(result).findings.verdict(CHECKS["SpatSilence"]) == Verdict.FAILED
@@ -73,7 +73,7 @@ def test_f28_a_dead_rsu_alarms_once_an_hour_for_a_day_and_is_then_forgotten():
     assert state_of(result) is None
 
 
-def test_f1_one_silent_rsu_in_a_busy_fleet_alarms_on_message_time():
+def test_one_silent_rsu_in_a_busy_fleet_alarms_on_message_time():
     busy = [each for at in range(1, 6) for each in spats(0, 40_000, intersection=at, rsu=f"10.0.1.{at}")]
     result = check([*busy, *spats(0, 15_000)])
     assert set(pick(result.values(topics.SPAT_RATE_EVENT), "intersectionID")) == {(7,)}
@@ -87,7 +87,7 @@ def test_silence_ends_with_the_next_message_and_alarms_again_the_next_time():
     assert state_of(result).findings.verdict(CHECKS["SpatSilence"]) == Verdict.RECOVERED
 
 
-def test_f33_an_override_applies_to_its_own_intersection():
+def test_an_override_applies_to_its_own_intersection():
     toml = "[[intersection]]\nid = 7\nspat.validation.lowerBound = 0"
     slow = [each for at in (7, 8) for each in spats(0, 10_000, every_ms=200, intersection=at)]
     assert set(pick(check(slow, toml, quiet_until_ms=60_000).values(topics.SPAT_RATE_EVENT), "intersectionID")) == {
@@ -169,18 +169,18 @@ def test_published_timestamp_deltas():
 
 
 @pytest.mark.parametrize(("own_ms", "fails"), [(None, False), (0, False), (-60_000, True), (60_000, True)])
-def test_f29_a_map_names_only_its_minute_and_may_name_none(own_ms, fails):
+def test_a_map_names_only_its_minute_and_may_name_none(own_ms, fails):
     assert len(check([map_message(59_900, own_ms=own_ms)]).values(topics.TIMESTAMP_DELTA_EVENT)) == fails
 
 
-def test_f10_a_spat_that_crosses_new_year_is_on_time():
+def test_a_spat_that_crosses_new_year_is_on_time():
     received_ms = parse_time("2026-01-01T00:00:00.010Z")
     own_ms = spat_time_ms(365 * 1440 - 1, 59_990, received_ms)
     result = check([spat(received_ms - START_MS, own_ms=own_ms - START_MS)])
     assert state_of(result).findings.verdict(CHECKS["SpatTimestampDelta"]) == Verdict.PASSED
 
 
-def test_f1_the_delta_notification_sums_up_its_period_of_message_time():
+def test_the_delta_notification_sums_up_its_period_of_message_time():
     deltas_ms = (-20, 600, 1200, -700)
     result = check([spat(1000 * index, own_ms=1000 * index - delta) for index, delta in enumerate(deltas_ms)])
     last = result.values(topics.TIMESTAMP_DELTA_NOTIFICATION)[-1]
@@ -189,7 +189,7 @@ def test_f1_the_delta_notification_sums_up_its_period_of_message_time():
     assert last["uniqueId"] == f"SpatTimestampDeltaNotification_-1_7_{START_MS}_{START_MS + HOUR_MS}"
 
 
-def test_f2_a_controller_an_hour_wrong_changes_nothing_for_its_neighbour():
+def test_a_controller_an_hour_wrong_changes_nothing_for_its_neighbour():
     def neighbour():
         return [*spats(0, 15_000, {2: GREEN}), *spats(15_000, 30_000, {2: RED}, every_ms=140)]
 

@@ -89,14 +89,14 @@ def test_passage_case():
     assert last_items(result, stop_line_passage) == [{"signalGroup": case["signalGroup"], **expected}]
 
 
-def test_f14_shares_of_red_and_yellow_are_real_fractions():
+def test_shares_of_red_and_yellow_are_real_fractions():
     endings = {None: [], "red": ["red."], "red+yellow": ["red or yellow."]}
     for case in monitor_cases("passage_thresholds"):
         result = monitor(passages([GREEN] * case["green"] + [YELLOW] * case["yellow"] + [RED] * case["red"]))
         assert [text.rpartition(" on ")[2] for text in notices(result, stop_line_passage)] == endings[case["correct"]]
 
 
-def test_f17_each_colour_is_added_once():
+def test_each_colour_is_added_once():
     [case] = monitor_cases("stop_assessment")
     parameters = {stop_line_stop.MIN_EVENTS: case["minimumEventsToNotify"]}
     result = monitor(stops(case["events"], case["signalGroup"]), parameters=parameters)
@@ -106,7 +106,7 @@ def test_f17_each_colour_is_added_once():
     assert last_items(result, stop_line_stop)[0].items() >= case["expected"].items()
 
 
-def test_f13_headings_either_side_of_north_are_in_tolerance():
+def test_headings_either_side_of_north_are_in_tolerance():
     result = monitor(events(topics.LANE_DIRECTION_EVENT, [lane_event(359), lane_event(1)] * 5))
     [item] = last_items(result, lane_direction)
     assert (item["inToleranceEvents"], item["medianHeading"], notices(result, lane_direction)) == (10, 0, [])
@@ -184,7 +184,7 @@ def test_events_without_a_signal_group_are_left_out():
     assert monitor(passages([RED], group=-1)).records(topics.PASSAGE_ASSESSMENT) == []
 
 
-def test_f34_a_days_events_take_a_fixed_room_that_keeps_the_state_under_a_megabyte():
+def test_a_days_events_take_a_fixed_room_that_keeps_the_state_under_a_megabyte():
     faulty = [lane_event(180.123, distance_cm=150.5)] * 3
     result = monitor(*(events(topics.LANE_DIRECTION_EVENT, faulty, hour * HOUR_S) for hour in range(30)))
     [held] = result.run.states("assessments")

@@ -49,7 +49,7 @@ def test_point_on_the_edge_is_outside():
     assert (found(index, 10), found(index, 10.0000001)) == ([], [(1, -1)])
 
 
-def test_f35_new_box_replaces_the_old_however_far_away():
+def test_new_box_replaces_the_old_however_far_away():
     index = BoxIndex()
     announce(index, 1, 10)
     assert found(index, 10.005) == [(1, -1)]
@@ -57,7 +57,7 @@ def test_f35_new_box_replaces_the_old_however_far_away():
     assert (found(index, 10.005), found(index, 20.005)) == ([], [(1, 0)])
 
 
-def test_f35_tombstone_removes_the_box():
+def test_tombstone_removes_the_box():
     index = BoxIndex()
     announce(index, 1, 10)
     index.apply(Record(topics.MAP_BOUNDING_BOX, None, intersection_key(RSU, 1, -1), trace=Trace("", LIVE, 5)))

@@ -16,13 +16,13 @@ def layout(lanes=LANES, **options):
     return decode_map(processed_map(lanes, **options)[0].record.value).layout
 
 
-def test_f3_bsm_time_is_the_nearest_to_its_arrival():
+def test_bsm_time_is_the_nearest_to_its_arrival():
     for case in monitor_cases("bsm_time"):
         message = bsm(0, 0, 0, core={"secMark": case["secMark"]}, metadata={"odeReceivedAt": case["odeReceivedAt"]})
         assert decode_bsm(message.record.value).time_ms == case["correct"]
 
 
-def test_f3_leap_second_is_accepted():
+def test_leap_second_is_accepted():
     message = bsm(0, 0, 0, core={"secMark": 60_500}, metadata={"odeReceivedAt": "2016-12-31T23:59:59.990Z"})
     assert decode_bsm(message.record.value).time_ms == parse_time("2017-01-01T00:00:00.500Z")
 
@@ -34,18 +34,18 @@ def test_segment_heading_points_downstream():
         assert segment.heading == pytest.approx(case["heading"], abs=1e-4)
 
 
-def test_f13_headings_differ_by_the_shortest_way_round():
+def test_headings_differ_by_the_shortest_way_round():
     for case in monitor_cases("heading_difference"):
         assert abs(turn_between(case["a"], case["b"])) == case["correct"]
 
 
-def test_f13_median_heading_is_right_across_north():
+def test_median_heading_is_right_across_north():
     for case in monitor_cases("heading_median"):
         expected = case["expected_heading"]
         assert (expected + median_turn(expected, case["headings"])) % 360 == case["correct"]
 
 
-def test_f13_median_of_opposing_traffic_is_not_averaged_to_agreement():
+def test_median_of_opposing_traffic_is_not_averaged_to_agreement():
     assert abs(median_turn(0, [179, 181])) == 180
 
 
@@ -64,20 +64,20 @@ def test_lanes_of_a_real_map_start_at_their_first_offsets():
     assert len(intersection.connections) == 28
 
 
-def test_f24_nodes_given_in_degrees_are_placed_by_their_coordinates():
+def test_nodes_given_in_degrees_are_placed_by_their_coordinates():
     value = json.loads(processed_map()[0].record.value)
     value["mapFeatureCollection"]["features"][0]["properties"]["nodes"] = [{"delta": [-105, 40]}] * 3
     lanes = intersection_of(decode_map(json.dumps(value).encode()).layout).lanes
     assert lanes[1].points == ((550, -1000), (550, -6000), (550, -11_000))
 
 
-def test_f24_width_has_a_default_and_its_changes_add_up():
+def test_width_has_a_default_and_its_changes_add_up():
     lanes = {1: lane([(0, -10), (0, -20), (0, -30)], {}, dwidths=[None, 50, -20])}
     widths_cm = intersection_of(layout(lanes, width_cm=None)).lanes[1].widths_cm
     assert widths_cm == (DEFAULT_WIDTH_CM, DEFAULT_WIDTH_CM + 50, DEFAULT_WIDTH_CM + 30)
 
 
-def test_f24_unusable_lanes_and_connections_are_left_out_and_counted():
+def test_unusable_lanes_and_connections_are_left_out_and_counted():
     lanes = {1: lane([(0, -10), (0, -50)], {99: 2, 11: 2}), 11: LANES[11], 12: lane([]), 13: lane([(0, 0), (0, 9000)])}
     intersection = intersection_of(layout(lanes))
     assert list(intersection.lanes) == [1, 11]
@@ -85,6 +85,6 @@ def test_f24_unusable_lanes_and_connections_are_left_out_and_counted():
     assert intersection.unusable == 3
 
 
-def test_f34_geometry_is_built_once_for_each_map_content():
+def test_geometry_is_built_once_for_each_map_content():
     assert intersection_of(layout(at_s=0)) is intersection_of(layout(at_s=1))
     assert intersection_of(layout()) is not intersection_of(layout(width_cm=300))

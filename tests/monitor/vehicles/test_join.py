@@ -57,7 +57,7 @@ def test_other_vehicles_and_other_intersections_are_not_duplicates():
 
 
 @pytest.mark.parametrize(("from_s", "until_s"), [(0, 3), (5, 15), (8, 24), (3, 3.05)])
-def test_f6_overlapping_paths_count_once_under_the_rsu_of_the_fuller(from_s, until_s):
+def test_overlapping_paths_count_once_under_the_rsu_of_the_fuller(from_s, until_s):
     glimpse = drive(THROUGH, lambda at_s: from_s <= at_s < until_s, rsu=OTHER_RSU)
     result = monitor(processed_map(), spats(45), glimpse, drive(THROUGH, delay_s=0.01))
     assert passages(result) == [(1, 11, GREEN)]
@@ -65,7 +65,7 @@ def test_f6_overlapping_paths_count_once_under_the_rsu_of_the_fuller(from_s, unt
     assert picked(result, topics.LANE_DIRECTION_EVENT, "aggregateBSMCount") == pytest.approx([50] * 4, abs=1)
 
 
-def test_f6_two_rsus_that_each_hear_a_part_give_the_whole_trip():
+def test_two_rsus_that_each_hear_a_part_give_the_whole_trip():
     approach = drive(waits(40), lambda at_s: at_s < 20)
     departure = drive(waits(40), lambda at_s: at_s > 15, rsu=OTHER_RSU)
     result = monitor(processed_map(), spats(70, {0: RED, 40: GREEN}), approach, departure)
@@ -91,13 +91,13 @@ def test_path_heard_by_one_rsu_is_joined_within_a_second():
     assert passages(result) == [(1, 11, GREEN)]
 
 
-def test_f4_path_waits_for_spats_that_are_behind_it():
+def test_path_waits_for_spats_that_are_behind_it():
     leaves_at_once = drive([(9, 5.5, -40), (12.5, 5.5, -5), (12.6, 5.5, 200), (12.7, 5.5, 201)])
     result = monitor(processed_map(), spats(20, RED_AT_THE_LINE, delay_s=3), leaves_at_once)
     assert picked(result, topics.PASSAGE_EVENT, "eventState") == [RED]
 
 
-def test_f5_long_red_keeps_its_passage_and_egress_lane():
+def test_long_red_keeps_its_passage_and_egress_lane():
     result = monitor(processed_map(), spats(220, {0: RED, 200: GREEN}), drive(waits(200)))
     assert passages(result) == [(1, 11, GREEN)]
     assert picked(result, topics.STOP_EVENT, "timeStoppedDuringRed") == [pytest.approx(189, abs=0.2)]
@@ -128,7 +128,7 @@ def test_vehicle_that_turns_round_inside_the_box_makes_two_trips():
 
 
 @pytest.mark.parametrize("clock_s", [3600, -3600, 12, -45])
-def test_f2_wrong_controller_clock_harms_neither_its_own_passages_nor_a_neighbours(clock_s):
+def test_wrong_controller_clock_harms_neither_its_own_passages_nor_a_neighbours(clock_s):
     maps = processed_map() + processed_map(intersection_id=8)
     signals = spats(30, RED_AT_THE_LINE, clock_s=clock_s) + spats(30, RED_AT_THE_LINE, intersection_id=8)
     result = monitor(maps, signals, drive(THROUGH))
@@ -136,7 +136,7 @@ def test_f2_wrong_controller_clock_harms_neither_its_own_passages_nor_a_neighbou
     assert result.counts["spats_with_implausible_time"] == 300
 
 
-def test_f2_our_own_clock_may_be_wrong_too():
+def test_our_own_clock_may_be_wrong_too():
     result = monitor(processed_map(), spats(30, RED_AT_THE_LINE, delay_s=20), drive(THROUGH, delay_s=20))
     assert passages(result) == [(1, 11, RED)]
 
@@ -199,7 +199,7 @@ def test_pages_can_read_the_map_positions_signals_and_passages():
     assert [each.movements[2] for each in signals] == [(GREEN, ms(11.5), None), (RED, ms(12.5), None)]
 
 
-def test_f34_state_saved_and_restored_midway_gives_the_same_records():
+def test_state_saved_and_restored_midway_gives_the_same_records():
     def written(restore_every):
         records = []
         run = OfflineRun(vehicle_flow(), records.append)
@@ -245,7 +245,7 @@ def good_records():
 
 
 @pytest.mark.parametrize("topic", READ_TOPICS)
-def test_f25_garbage_is_rejected_and_the_stream_goes_on(topic, good_records):
+def test_garbage_is_rejected_and_the_stream_goes_on(topic, good_records):
     garbage = [arrival(topic, value, 2, good_records[topic].key) for value in (b"", b"\xff", b"[]", b"{}", b"null")]
     result = monitor(processed_map(), spats(5), drive(SHORT_TRIP), garbage)
     assert {record.value for record in result.records(f"dlq.{topic}")} == {each.record.value for each in garbage}
@@ -254,7 +254,7 @@ def test_f25_garbage_is_rejected_and_the_stream_goes_on(topic, good_records):
 
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(data=st.data())
-def test_f25_damaged_record_never_stops_another_intersection(data, good_records):
+def test_damaged_record_never_stops_another_intersection(data, good_records):
     good = good_records[data.draw(st.sampled_from(READ_TOPICS))]
     damaged = arrival(good.topic, data.draw(mutated([json.loads(good.value)])), 2, good.key)
     neighbour = processed_map(intersection_id=8) + spats(3.5, from_s=3, intersection_id=8)

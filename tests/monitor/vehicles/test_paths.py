@@ -65,7 +65,7 @@ def test_bsms_out_of_order_are_put_in_order():
     assert picked(result, topics.BSM_EVENTS, "wktPath")[0].startswith("LINESTRING (-105 40, ")
 
 
-def test_f1_path_times_out_on_message_time():
+def test_path_times_out_on_message_time():
     [case] = monitor_cases("path_timeout")
     first = [bsm(time_ms / 1000, 0, 0) for time_ms in case["vehicle1_bsm_times_ms"]]
     second = [bsm(time_ms / 1000, 0, 0, vehicle="00000002") for time_ms in case["vehicle2_bsm_times_ms"]]
@@ -84,7 +84,7 @@ def test_path_is_cut_after_five_minutes():
     assert picked(result, topics.BSM_EVENTS, *SPAN) == [(ms(0), ms(295)), (ms(300), ms(395))]
 
 
-def test_f35_overlapping_boxes_each_get_a_path():
+def test_overlapping_boxes_each_get_a_path():
     result = monitor(processed_map(), processed_map(intersection_id=8), [bsm(1, 0, 0), bsm(2, 0, 5)])
     assert sorted(picked(result, topics.BSM_EVENTS, "intersectionID")) == [ID, 8]
     assert len(result.records(topics.BSM_INTERSECTION)) == 4

@@ -42,7 +42,7 @@ def test_event_has_the_members_of_upstreams_sample(topic):
     assert (event["eventType"], result.records(topic)[0].route) == (sample["eventType"], ID)
 
 
-def test_f15_passage_is_timed_between_the_bsms_either_side_of_the_line():
+def test_passage_is_timed_between_the_bsms_either_side_of_the_line():
     [event] = driven([(1, 5.5, -120.3), (25, 5.5, 119.7)]).values(topics.PASSAGE_EVENT)
     assert event["timestamp"] == pytest.approx(ms(12.03), abs=2)
     assert (event["speed"], event["heading"], event["key"]) == (10, 0, f"-1_{ID}_{CAR}")
@@ -50,7 +50,7 @@ def test_f15_passage_is_timed_between_the_bsms_either_side_of_the_line():
 
 
 @pytest.mark.parametrize("at_y", [-10.1, -9, -7.6])
-def test_f15_waiting_at_or_just_over_the_line_on_red_is_not_running_it(at_y):
+def test_waiting_at_or_just_over_the_line_on_red_is_not_running_it(at_y):
     plan = {0: RED, 20: GREEN}
     assert driven(waits(20, at_y)[:-1], plan).records(topics.PASSAGE_EVENT) == []
     assert picked(driven(waits(20, at_y), plan), topics.PASSAGE_EVENT, "eventState") == [GREEN]
@@ -69,7 +69,7 @@ def test_neighbouring_lanes_set_back_stop_line_is_not_crossed():
     assert picked(result, topics.STOP_EVENT, "ingressLane") == [1]
 
 
-def test_f7_spat_at_exactly_the_crossing_or_just_after_it_is_found():
+def test_spat_at_exactly_the_crossing_or_just_after_it_is_found():
     for from_s in (12, 12.4):
         result = monitor(processed_map(), spats(30, {0: RED, from_s + 0.05: GREEN}, from_s), drive(THROUGH))
         assert picked(result, topics.PASSAGE_EVENT, "eventState") == [RED]
@@ -93,14 +93,14 @@ def test_unavailable_speed_and_heading_are_left_out_and_the_trip_is_still_matche
     assert result.records(topics.LANE_DIRECTION_EVENT) == []
 
 
-def test_f18_all_three_events_name_the_same_connection():
+def test_all_three_events_name_the_same_connection():
     result = driven([(0, 1.8, -100), (9, 1.8, -11), (12, 1.8, -11), (13, 1.8, -5), (14, -5, 1.8), (24, -100, 1.8)])
     assert picked(result, topics.PASSAGE_EVENT, *ROUTE) == picked(result, topics.STOP_EVENT, *ROUTE) == [(2, 13, 5, 2)]
     assert picked(result, topics.CONNECTION_EVENT, "ingressLaneID", "egressLaneID", "connectionID") == [(2, 13, 2)]
 
 
 @pytest.mark.parametrize(("x", "expected"), [(5.5, (1, -1, 2, -1)), (1.8, (2, -1, -1, -1))])
-def test_f18_without_an_egress_lane_the_group_is_known_only_if_the_lane_has_one(x, expected):
+def test_without_an_egress_lane_the_group_is_known_only_if_the_lane_has_one(x, expected):
     result = driven([(1, x, -100), (11, x, 0)])
     assert picked(result, topics.PASSAGE_EVENT, *ROUTE) == [expected]
     assert result.records(topics.CONNECTION_EVENT) == []
@@ -117,14 +117,14 @@ def test_lane_without_connections_gives_no_passage():
     assert picked(result, topics.CONNECTION_EVENT, "connectionID") == [-1]
 
 
-def test_f19_egress_lane_is_the_one_entered_whatever_happens_further_on():
+def test_egress_lane_is_the_one_entered_whatever_happens_further_on():
     changes_lane = [(1, 5.5, -100), (13, 5.5, 20), (15, 1.8, 40), (23, 1.8, 120)]
     out_of_range = [(1, 5.5, -100), (12.5, 5.5, 15)]
     for waypoints in (changes_lane, out_of_range):
         assert picked(driven(waypoints), topics.CONNECTION_EVENT, "egressLaneID") == [11]
 
 
-def test_f19_crosswalk_is_never_the_egress_lane():
+def test_crosswalk_is_never_the_egress_lane():
     lanes = {20: lane([(6.5, 8), (6.5, 30)], kind="crosswalk"), **LANES}
     result = driven([(1, 6.5, -100), (21, 6.5, 100)], lanes=lanes)
     assert picked(result, topics.CONNECTION_EVENT, "egressLaneID") == [11]
@@ -143,7 +143,7 @@ def test_heading_tolerance_is_inclusive_and_applies_to_connections_too(tolerance
     assert len(result.records(topics.CONNECTION_EVENT)) == count
 
 
-def test_f25_signal_group_that_the_spat_lacks_gives_events_without_a_state():
+def test_signal_group_that_the_spat_lacks_gives_events_without_a_state():
     result = monitor(processed_map(), spats(30, groups=[6]), drive(waits(15)))
     assert picked(result, topics.PASSAGE_EVENT, "signalGroup", "eventState") == [(2, None)]
     assert picked(result, topics.STOP_EVENT, "initialEventState", *COLOUR_TIMES) == [(None, -1, -1, -1, -1)]
@@ -151,12 +151,12 @@ def test_f25_signal_group_that_the_spat_lacks_gives_events_without_a_state():
 
 
 @pytest.mark.parametrize(("at_y", "feet", "count"), [(-40, 100.0, 1), (-41, 100.0, 0), (-41, 110.0, 1)])
-def test_f16_stop_counts_only_within_the_stated_distance(at_y, feet, count):
+def test_stop_counts_only_within_the_stated_distance(at_y, feet, count):
     result = driven(waits(15, at_y), parameters={stop_line_stop.SEARCH_DISTANCE_FT: feet})
     assert len(result.records(topics.STOP_EVENT)) == count
 
 
-def test_f16_stop_ends_at_its_last_bsm_and_moving_up_the_queue_is_not_time_stopped():
+def test_stop_ends_at_its_last_bsm_and_moving_up_the_queue_is_not_time_stopped():
     waypoints = [(1, 5.5, -100), (8, 5.5, -30), (12, 5.5, -30), (17, 5.5, -11), (20, 5.5, -11), (25, 5.5, 40)]
     stops = picked(driven(waypoints, {0: RED}), topics.STOP_EVENT, "initialTimestamp", "finalTimestamp", *COLOUR_TIMES)
     assert stops == [(ms(8), ms(19.9), 6.8, 0, 0, 0)]
@@ -167,14 +167,14 @@ def test_stop_must_last_a_second(until_s, count):
     assert len(driven(waits(until_s)).records(topics.STOP_EVENT)) == count
 
 
-def test_f17_every_state_counts_under_one_colour_clipped_to_the_stop():
+def test_every_state_counts_under_one_colour_clipped_to_the_stop():
     plan = {0: "CAUTION_CONFLICTING_TRAFFIC", 12: "STOP_THEN_PROCEED", 14: "UNAVAILABLE", 17: "PRE_MOVEMENT"}
     result = driven(waits(21), plan)
     assert picked(result, topics.STOP_EVENT, *COLOUR_TIMES) == [(2, 0.95, 3.95, 3)]
     assert picked(result, topics.STOP_EVENT, "initialEventState", "finalEventState") == [(plan[0], plan[17])]
 
 
-def test_f17_one_spat_inside_a_stop_gives_the_stops_own_length():
+def test_one_spat_inside_a_stop_gives_the_stops_own_length():
     result = monitor(processed_map(), spats(11.6, {0: RED}, from_s=11.5), drive(waits(12.1)))
     assert picked(result, topics.STOP_EVENT, *COLOUR_TIMES) == [(1, 0, 0, 0)]
 
@@ -200,13 +200,13 @@ def test_segment_needs_more_than_five_bsms(bsms, count):
     assert picked(result, topics.LANE_DIRECTION_EVENT, "laneID", "laneSegmentNumber").count((1, 2)) == count
 
 
-def test_f20_stopped_vehicles_heading_is_left_out():
+def test_stopped_vehicles_heading_is_left_out():
     result = driven(waits(40, at_y=-20))
     counts = picked(result, topics.LANE_DIRECTION_EVENT, "laneID", "laneSegmentNumber", "aggregateBSMCount")
     assert [count for *segment, count in counts if segment == [1, 1]] == [pytest.approx(50, abs=1)]
 
 
-def test_f20_lane_drawn_backwards_is_measured_by_the_traffic_against_it():
+def test_lane_drawn_backwards_is_measured_by_the_traffic_against_it():
     result = driven(LEFT_TURN, lanes=LANES | {2: lane(LANES[2]["points"])})
     events = picked(result, topics.LANE_DIRECTION_EVENT, "laneID", "expectedHeading", "medianVehicleHeading")
     assert sorted(events) == [(2, 180, 0), (13, 270, 270)]
