@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from ode.durations import MINUTE_MS
+from ode.durations import MINUTE_MS, SECOND_MS
 from ode.flow.records import Trait
 
 CYCLE_MS = 2 * MINUTE_MS
