@@ -70,7 +70,13 @@ def test_stored_tables_open_whole_and_carry_on(version):
 
 def test_stored_configuration_opens():
     config, key = Config(), "map.validation.lowerBound"
-    entry = {"key": key, "category": "c", "type": "java.lang.Integer", "units": "PER_PERIOD", "updateType": "INTERSECTION"}
+    entry = {
+        "key": key,
+        "category": "c",
+        "type": "java.lang.Integer",
+        "units": "PER_PERIOD",
+        "updateType": "INTERSECTION",
+    }
     config.apply(Record("CmCustomConfigTable", json.dumps(entry | {"value": 7}).encode(), key.encode()))
     override_key = json.dumps({"intersectionId": 5, "region": -1, "key": key}).encode()
     override = entry | {"value": 3, "intersectionID": 5, "roadRegulatorID": -1}
