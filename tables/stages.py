@@ -56,8 +56,8 @@ def pack(value: object) -> bytes:
 
 
 def unpack(value: bytes) -> bytes:
-    if value[0] != FORMAT:
-        raise UserError(f"the stored state has format {value[0]} and this release reads {FORMAT}: run a newer release")
+    if (version := int.from_bytes(value[:1])) != FORMAT:
+        raise UserError(f"the stored state has format {version} and this release reads {FORMAT}: run a newer release")
     return value[1:]
 
 

@@ -10,6 +10,7 @@ from ode.agents.flow import build_flow
 from ode.agents.signals import load_config_file
 from ode.cli.lines import record_line
 from ode.cli.recordings import open_recordings
+from ode.clock import now_ms
 from ode.errors import UserError
 from ode.flow.counts import COUNTS
 from ode.flow.offline import OfflineRun
@@ -22,7 +23,6 @@ from ode.report.html import write_report
 from ode.report.recorder import Recorder
 from ode.report.results import conclude
 from ode.report.terminal import printable, summarise
-from ode.runtime.clock import now_ms
 from ode.settings.monitor import MonitorSettings
 from ode.settings.topics import TopicSettings
 

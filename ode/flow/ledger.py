@@ -6,16 +6,17 @@ from typing import Any
 
 import msgspec
 
+from ode.durations import DAY_MS
 from ode.flow.records import Record
 
 MAX_SENDERS = 10_000
 """For each partition. Further senders share one account."""
 OTHER_SENDERS = "(other senders)"
 UNKNOWN_SENDER = "(unknown sender)"
-KEPT_MS = 7 * 24 * 3_600_000
+KEPT_MS = 7 * DAY_MS
 """How long the account of a sender that has gone quiet is kept."""
 _MAX_SOURCES = 64
-_MAX_SENDER_LENGTH = 255
+MAX_SENDER_LENGTH = 255
 
 Statement = dict[str, Any]
 
@@ -137,4 +138,4 @@ def sender_named_in(value: bytes | None) -> str:
         metadata = _decode_ode_record(value or b"").metadata
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return ""
-    return (metadata.origin_ip or metadata.log_file_name or "")[:_MAX_SENDER_LENGTH]
+    return (metadata.origin_ip or metadata.log_file_name or "")[:MAX_SENDER_LENGTH]

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterable
+from typing import Annotated
 
 import msgspec
 
-from ode.flow.gate import UNKNOWN
+from ode.flow.gate import ENDED, UNKNOWN
 from ode.flow.records import Record
 from ode.flow.sources import Offsets, Reached
 from ode.flow.topics import Keeps, declare
@@ -14,7 +15,7 @@ PROGRESS = declare("progress", Keeps.STATE, "How far each partition's steps have
 ENTRY = "entry"
 """Stands for the transforms between the raw topics and the first stages."""
 
-Frontiers = dict[str, int]
+Frontiers = dict[str, Annotated[int, msgspec.Meta(ge=UNKNOWN, le=ENDED - UNKNOWN)]]
 """By timeline."""
 
 _MAX_PROMISES = 256
@@ -41,7 +42,7 @@ class Progress:
 
     def apply(self, record: Record) -> None:
         mark = record.parsed(_decode_mark)
-        if mark.partition >= len(self.marks):
+        if mark.partition not in range(len(self.marks)):
             return
         # A stage that recovers goes back to its checkpoint, but what it wrote before the crash still stands.
         for unit, earlier in self.marks[mark.partition].frontiers.items():

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import msgspec
 
@@ -32,7 +33,7 @@ class SourceMark(msgspec.Struct, omit_defaults=True):
     source: str
     timeline: str
     since_us: int
-    stamp_us: int
+    stamp_us: Annotated[int, msgspec.Meta(gt=UNKNOWN, lt=-UNKNOWN)]
     offsets: Offsets
     ended: bool = False
     lost: list[tuple[int, int]] = []
@@ -92,6 +93,7 @@ class Sources:
         written_ms = record.trace.stamp_us // 1000
         source = self.by_name.setdefault(mark.source, Source([], written_ms))
         if source.given_up:
+            count("sources_heard_after_being_given_up")
             source.lost = [*source.lost[-15:], (source.latest.stamp_us // 1000, written_ms)]
         # While nothing is written only the stamp moves, and there is no need to keep each step.
         if len(source.marks) > 1 and source.marks[-1].offsets == source.marks[-2].offsets == mark.offsets:

@@ -1,6 +1,6 @@
 """The kinds of step that a flow is declared with."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -140,4 +140,3 @@ class Stage:
 
 
 Part = Transform | Service | Stage
-Views = Mapping[type, View]

@@ -13,6 +13,7 @@ from typing import IO
 from ode.codecs.captured import Captured, Damage
 from ode.codecs.files import read_messages
 from ode.codecs.logs import read_log
+from ode.flow.ledger import MAX_SENDER_LENGTH
 from ode.flow.records import Arrival, Reason, Record, Reject, Trace, Trait
 from ode.ingest.entries import datagram_record, rejected_record
 from ode.ingest.file_clock import Item, with_times
@@ -21,7 +22,6 @@ from ode.ingest.messages import MessageType
 from ode.ingest.metadata import stream_ids
 
 MAX_MESSAGE_BYTES = 65_535
-MAX_SENDER_LENGTH = 255
 
 _live_stream_ids = stream_ids(uuid.uuid4())
 
@@ -34,10 +34,6 @@ def from_datagram(datagram: bytes, origin_ip: str, time_ms: int, expected: Messa
         record = rejected_record(reject, datagram, origin_ip, time_ms)
     record.route = origin_ip
     return Arrival(record, time_ms, origin_ip)
-
-
-def from_file(stream: IO[bytes], name: str) -> Iterator[Arrival]:
-    return from_files([(stream, name)])
 
 
 def from_files(files: Sequence[tuple[IO[bytes], str]]) -> Iterator[Arrival]:

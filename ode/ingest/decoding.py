@@ -19,9 +19,9 @@ from ode.ingest import messages, metadata, topics
 from ode.ingest.frames import find_message, message_type
 from ode.ingest.messages import MessageType
 
-CACHED_FRAMES = 1024
+CACHED_FRAMES = 2048
 MAX_CACHED_FRAME_BYTES = 2304
-"""The most that a radio frame holds. Decoded, a frame is about a hundred times its size."""
+"""The most that a radio frame holds. As JSON, a frame is about ten times its size."""
 
 
 class _Form:
@@ -172,7 +172,7 @@ def _read_decoded(record: Record, expected: MessageType | None) -> _Message:
 def _decoded_message(message: _Message) -> tuple[Any, bytes]:
     cached = message.kind.repeats and len(message.frame) <= MAX_CACHED_FRAME_BYTES
     try:
-        return _decoded_once(message.frame) if cached else _decoded(message.frame)
+        return (None, _decoded_once(message.frame)) if cached else _decoded(message.frame)
     except DecodeError:
         # What starts like a frame was taken on trust, to spare a trial decode. It may have been a vendor's header.
         return _decoded(find_message(message.from_frame, message.kind)[1].frame)
@@ -183,12 +183,15 @@ def _decoded(frame: bytes) -> tuple[Any, bytes]:
     return jer, orjson.dumps(jer)
 
 
-_decoded_once = lru_cache(maxsize=CACHED_FRAMES)(_decoded)
+@lru_cache(maxsize=CACHED_FRAMES)
+def _decoded_once(frame: bytes) -> bytes:
+    """Only the JSON is kept: as Python values a MAP takes twenty times as much memory."""
+    return _decoded(frame)[1]
 
 
-def _published(message: _Message) -> tuple[bytes, dict[str, Any]]:
-    """The record of the JSON topics, as bytes and as parsed."""
+def _published(message: _Message) -> tuple[bytes, dict[str, Any] | None]:
+    """The record of the JSON topics, as bytes and, if that is at hand, as parsed."""
     form = _PUBLISHED[message.kind]
     message.metadata["payloadType"] = metadata.DECODED_PAYLOAD
     doc = {"metadata": message.metadata, "payload": {"dataType": form.data_type, "data": message.jer}}
-    return form.value(message.members_json, message.jer_json), doc
+    return form.value(message.members_json, message.jer_json), doc if message.jer else None

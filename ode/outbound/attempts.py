@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ode.clock import now_ms
 from ode.flow.counts import count
 from ode.flow.steps import Services
 from ode.outbound.errors import DeliveryError, UnavailableError
@@ -22,10 +22,6 @@ _LONGEST_PAUSE_S = 60
 
 Attempt = Callable[[], Awaitable[str | None]]
 """Raises `DeliveryError`, or returns a warning or None."""
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Retries(NamedTuple):

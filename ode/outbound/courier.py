@@ -6,10 +6,11 @@ from contextlib import suppress
 import orjson
 from msgspec.structs import replace
 
+from ode.clock import now_ms
 from ode.flow.records import Reason, Record, Reject
 from ode.flow.steps import Services
 from ode.flow.times import format_time
-from ode.outbound.attempts import Retries, now_ms, pursue, write_down
+from ode.outbound.attempts import Retries, pursue, write_down
 from ode.outbound.errors import DeliveryError
 from ode.outbound.http import Sdx, Signer
 from ode.outbound.rsu import RsuTable

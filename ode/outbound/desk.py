@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from ode.clock import now_ms
 from ode.flow.steps import Services
-from ode.outbound.attempts import now_ms
 from ode.outbound.rsu import RsuTable
 from ode.settings.tim import TimSettings
 from ode.tim import requests

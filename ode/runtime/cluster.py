@@ -12,6 +12,7 @@ from typing import Any
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
+from ode.durations import DAY_MS
 from ode.errors import UserError
 from ode.flow.topics import TOPICS, Keeps
 from ode.settings.kafka import KafkaSettings
@@ -20,7 +21,7 @@ from ode.settings.topics import TopicSettings
 REQUEST_TIMEOUT_MS = 15_000
 MAX_BATCH_BYTES = 8 << 20
 _DEFAULT_PARTITIONS = 3
-_WEEK_MS = 7 * 24 * 3_600_000
+_WEEK_MS = 7 * DAY_MS
 _CREATE_WAIT_S = 60
 
 

@@ -25,9 +25,9 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 from aiokafka.record.memory_records import MemoryRecords
 
+from ode.clock import now_ms
 from ode.errors import UserError
 from ode.flow.counts import count
-from ode.runtime.clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -190,10 +190,21 @@ def _unpack(data: bytes, cursor: Cursor) -> list[Any]:
             if not batch.validate_crc():
                 log.warning("A batch of %s arrived damaged; reading it again", cursor.name)
                 break
-            records += (
-                batch
-                if batch.base_offset >= cursor.position
-                else [record for record in batch if record.offset >= cursor.position]
-            )
+            _add_records(batch, cursor, records)
         cursor.position = max(cursor.position, batch.next_offset)
     return records
+
+
+def _add_records(batch: Any, cursor: Cursor, records: list[Any]) -> None:
+    unread = cursor.position
+    try:
+        for record in batch:
+            if record.offset >= unread:
+                records.append(record)
+                unread = record.offset + 1
+    except (ValueError, KafkaError) as error:
+        # The broker lets through some things that aiokafka cannot read, such as a header name that is not UTF-8.
+        count("unreadable_records", batch.next_offset - unread)
+        log.error(
+            "Skipped offsets %d to %d of %s: %s", unread, batch.next_offset - 1, cursor.name, type(error).__name__
+        )

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import faust
 import orjson
 
+from ode.clock import now_ms
 from ode.flow.records import Record
 from ode.monitor.topics import APP_HEALTH_NOTIFICATIONS
-from ode.runtime.clock import now_ms
 from ode.runtime.node import Node
 
 STALE_S = 10

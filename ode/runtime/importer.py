@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from ode.clock import now_ms
 from ode.flow.counts import count
 from ode.flow.records import Arrival, Reason, Reject
 from ode.ingest.arrivals import from_upload
 from ode.ingest.logged import Serials
 from ode.runtime import upload_folders
-from ode.runtime.clock import now_ms
 from ode.runtime.upload_folders import Version
 from ode.settings.uploads import UploadSettings
 

@@ -3,10 +3,10 @@
 import random
 from typing import Any
 
+from ode.clock import now_ms
 from ode.flow.ledger import sender_named_in
 from ode.flow.records import LIVE, Record, Trace
 from ode.flow.topics import INGRESS_REJECTS
-from ode.runtime.clock import now_ms
 from ode.runtime.cluster import Placed
 from ode.runtime.fetcher import Cursor
 from ode.runtime.headers import SEAL, read_reject, read_trace

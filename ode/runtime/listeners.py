@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ode.clock import now_ms
 from ode.errors import UserError
-from ode.runtime.clock import now_ms
 from ode.settings.receivers import Receiver
 
 _LINUX = sys.platform == "linux"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from aiokafka import TopicPartition
 
+from ode.clock import now_ms
 from ode.errors import UserError
 from ode.flow.dispatch import Dispatcher
 from ode.flow.gate import Held
@@ -17,7 +18,6 @@ from ode.flow.records import LIVE, Arrival, Record
 from ode.flow.stamps import Stamper
 from ode.flow.steps import Step, Transform, V
 from ode.flow.topics import TOPICS
-from ode.runtime.clock import now_ms
 from ode.runtime.cluster import Cluster, open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.pipe import Entry, Place
@@ -49,6 +49,8 @@ class Node:
             if topic not in EDGE_TOPICS and all(isinstance(step, Transform) for step in steps)
         }
         """Topics that need reading only for what outside producers put there."""
+        # A service must get its records in the order of their offsets, so those are always fetched.
+        self._taken_on_write = flow.readers_of.keys() - {topic for step in flow.services for topic in step.reads}
         self.entered: Counter[str] = Counter()
         """Records that this worker read from a publisher or an outside producer, by topic."""
         self.by_sender: Counter[tuple[str, str]] = Counter()
@@ -145,7 +147,7 @@ class Node:
             return
         if topic in self.flow.published:
             self._count_senders(topic, [trace.sender for _, _, trace, _, _ in written])
-        if self.tenure and topic in self.flow.readers_of and (share := self.tenure.shares.get(partition)):
+        if self.tenure and topic in self._taken_on_write and (share := self.tenure.shares.get(partition)):
             share.take_own(topic, offset, written)
 
     def _count_senders(self, topic: str, senders: list[str]) -> None:

@@ -11,10 +11,10 @@ from aiokafka import AIOKafkaProducer, errors
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
+from ode.clock import now_ms
 from ode.errors import UserError
 from ode.flow.records import Reject, Trace
 from ode.flow.topics import TOPICS
-from ode.runtime.clock import now_ms
 from ode.runtime.cluster import MAX_BATCH_BYTES, Cluster
 from ode.runtime.headers import SEAL, Header, reject_headers, trace_headers
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ode.clock import now_ms
 from ode.flow.records import LIVE, Arrival, Record
 from ode.flow.sources import SOURCES, SourceMark
 from ode.flow.stamps import Stamper
 from ode.flow.topics import INGRESS_REJECTS
 from ode.ingest.topics import DRIVER_ALERT, RAW_TOPICS
-from ode.runtime.clock import now_ms
 from ode.runtime.writer import Writer
 
 EDGE_TOPICS = (*RAW_TOPICS, DRIVER_ALERT, INGRESS_REJECTS)

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
+from ode.errors import UserError
 from ode.flow.records import Arrival
-from ode.flow.sources import SOURCES
+from ode.flow.sources import SOURCES, WAIT_MS
 from ode.runtime.cluster import open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.publisher import MARK_EVERY, MARK_INTERVAL_MS, PUBLISHER_TOPICS, Publisher
@@ -20,6 +21,7 @@ async def replay(arrivals: Iterable[Arrival], speed: float, stop: asyncio.Event)
     writing = vital(writer.run())
     sending = asyncio.create_task(_send(arrivals, speed, Publisher(writer, "replay-", recording=True), stop))
     stopping = asyncio.create_task(stop.wait())
+    watching = vital(_refuse_long_pauses())
     try:
         await asyncio.wait([sending, stopping], return_when=asyncio.FIRST_COMPLETED)
         # After a signal, Kafka gets a moment to take the end mark. Without it the workers end the timeline themselves.
@@ -27,10 +29,21 @@ async def replay(arrivals: Iterable[Arrival], speed: float, stop: asyncio.Event)
             await asyncio.wait_for(sending, timeout=5)
     finally:
         stopping.cancel()
+        watching.cancel()
         writing.cancel()
         await asyncio.gather(writing, return_exceptions=True)
     del writer.written[SOURCES]
     return writer.written
+
+
+async def _refuse_long_pauses() -> None:
+    while True:
+        began_s = time.monotonic()
+        await asyncio.sleep(1)
+        if time.monotonic() - began_s > WAIT_MS / 1000:
+            raise UserError(
+                f"the replay or its input stood still for over {WAIT_MS // 1000} s, which the monitor takes for its end"
+            )
 
 
 async def _send(arrivals: Iterable[Arrival], speed: float, publisher: Publisher, stop: asyncio.Event) -> None:

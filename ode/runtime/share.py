@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ode.clock import now_ms
 from ode.flow.gate import UNKNOWN, Gate, has_ended
 from ode.flow.progress import ENTRY, PartitionMark
 from ode.flow.records import LIVE, Record, Reject
 from ode.flow.shard import Surroundings
 from ode.flow.steps import Intake, Step, Transform
-from ode.runtime.clock import now_ms
 from ode.runtime.inlet import Inlet
 from ode.runtime.lanes import Lanes
 from ode.runtime.pipe import Entry
@@ -102,7 +102,7 @@ class Share:
     def advance(self, gate: Gate) -> None:
         """Let a stage go as far as it may."""
         known = self._node.views.sources.by_name.keys() | {LIVE}
-        for timeline, frontier in self.watermarks.frontiers_for(gate.stage, now_ms()).items():
+        for timeline, frontier in self.watermarks.frontiers_for(gate.stage).items():
             if timeline in known:
                 gate.release(timeline, frontier)
         for timeline in gate.timelines() - known:
@@ -118,12 +118,16 @@ class Share:
         read = {topic: self.inlets[topic].position for topic in self._node.flow.before_stages}
         return PartitionMark(self.partition, frontiers | {ENTRY: self.watermarks.entry}, [], read)
 
-    def checkpoint(self) -> tuple[Changes, dict[Inlet, int]]:
+    def checkpoint(self, *, whole: bool = False) -> tuple[Changes, dict[Inlet, int]]:
         """What to write to the tables, and the offsets that may be committed after that."""
         tables = self._node.tables
         read = {topic: self.unprocessed.get(topic, inlet.position) for topic, inlet in self.inlets.items()}
         self.ledger.now_ms = now_ms()
         self.ledger.expire()
+        if whole:
+            self.ledger.changed.update(self.ledger.accounts)
+            for shard in (shard for gate in self.gates.values() for shard in gate.shards.values()):
+                shard.changed.update(shard.slots)
         changes = Changes([], ledger_changes(tables.ledger, self.ledger, self.partition), [])
         for name, gate in self.gates.items():
             before = self._read_before[name]

@@ -5,9 +5,9 @@ import logging
 from collections import Counter, deque
 from operator import attrgetter
 
+from ode.clock import now_ms
 from ode.flow.sources import SIDECAR_PREFIX
 from ode.ingest.arrivals import from_datagram
-from ode.runtime.clock import now_ms
 from ode.runtime.cluster import open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.listeners import Datagram, Listener
@@ -21,6 +21,9 @@ _OVERHEAD_BYTES = 250
 """What Python needs for a queued datagram, besides its bytes."""
 _READ_AT_ONCE = 5000
 _DRAIN_S = 20
+_BUSY_PER_MS = 1
+_BUSY_LINGER_S = 0.01
+"""Above a thousand datagrams a second, waiting this long for more spares the broker and the workers many small reads."""
 
 
 class Sidecar:
@@ -83,6 +86,8 @@ class Sidecar:
                 marked_ms, unmarked = now_ms(), 0
                 await self._mark(publisher, listening=not stop.is_set())
             await writer.flush()
+            if unmarked > _BUSY_PER_MS * (now_ms() - marked_ms + 50) and len(self._queue) < MARK_EVERY:
+                await asyncio.sleep(_BUSY_LINGER_S)
         await self._mark(publisher, listening=False, ended=True)
 
     def _add_some(self, publisher: Publisher) -> int:

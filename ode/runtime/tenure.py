@@ -16,13 +16,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 from aiokafka import TopicPartition
 
+from ode.clock import now_ms
+from ode.errors import UserError
 from ode.flow.counts import count
-from ode.flow.gate import UNKNOWN, Gate, has_ended
-from ode.flow.progress import ENTRY, PROGRESS, Frontiers, PartitionMark
+from ode.flow.gate import UNKNOWN, Gate
+from ode.flow.progress import PROGRESS, Frontiers, PartitionMark
 from ode.flow.records import LIVE, Record
 from ode.flow.steps import Step
-from ode.runtime.clock import now_ms
-from ode.runtime.fatal import vital
+from ode.runtime.fatal import die, vital
 from ode.runtime.fetcher import Fetcher
 from ode.runtime.inlet import Inlet
 from ode.runtime.share import Batch, Share
@@ -38,7 +39,7 @@ CHECKPOINT_MS = 5000
 _BUSY_FOR_MS = 600_000
 """A topic that has had new messages this recently is asked for in every fetch, and others now and then."""
 _MAX_STALL_MS = 60_000
-"""After this long, reading goes on although the stages do not, so that the public topics keep flowing."""
+"""Each time that the stages stand still for this long, one more allowance of records is read ahead of them."""
 _LAST_CHECKPOINT_S = 10
 _BACKLOGS_AT_ONCE = 2
 _HURRY_MS = 20
@@ -76,7 +77,7 @@ class Tenure:
         self._delivered = asyncio.Event()
         self._delivered.set()
         self._idle = True
-        self._deposed = False
+        self._deposed = self._putting = False
         self._reporting: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
         self._held_back: set[Inlet] = set()
@@ -125,8 +126,13 @@ class Tenure:
         try:
             async with asyncio.timeout(_LAST_CHECKPOINT_S):
                 await asyncio.gather(*filter(None, [self._reporting, self._saving]))
-                await self._save([share.checkpoint() for share in self.shares.values()])
+                # All keys, in case a worker that was cut off has since written its last checkpoint over ours.
+                await self._save([share.checkpoint(whole=True) for share in self.shares.values()])
         except TimeoutError:
+            if self._putting:
+                die(
+                    UserError("Kafka has not taken our last checkpoint, which must not reach it after the next owner's")
+                )
             log.warning("Gave up our partitions without a last checkpoint; the work since the one before is repeated")
 
     def _wanted(self) -> list[Inlet]:
@@ -143,7 +149,10 @@ class Tenure:
 
     def _tick(self) -> None:
         self._ticked_ms = self.turned_ms
-        self._hold_back(self._check_sources())
+        done = self._node.views.done
+        if done.get(LIVE, UNKNOWN) > self.done_us:
+            self.done_us, self._moved_ms = done[LIVE], self.turned_ms
+        self._hold_back(done)
         self._unadvanced = self._unadvanced or [
             (share, gate) for share in self.shares.values() for gate in share.gates.values()
         ]
@@ -166,27 +175,13 @@ class Tenure:
         if _is_over(self._reporting):
             self._reporting = vital(self._report([share.mark() for share in self.shares.values()]))
 
-    def _check_sources(self) -> Frontiers:
-        """Returns how far every stage has got."""
-        views = self._node.views
-        for mark in views.progress.marks:
-            for frontiers in mark.frontiers.values():
-                for timeline in frontiers.keys() - views.sources.by_name.keys():
-                    if not has_ended(frontiers[timeline]):
-                        views.sources.expect(timeline, self.turned_ms)
-        done = views.progress.frontiers([ENTRY, *(stage.name for stage in self._node.flow.stages)])
-        views.sources.check(views.caught_up_ms(), lambda timeline: done.get(timeline, UNKNOWN))
-        if done.get(LIVE, UNKNOWN) > self.done_us:
-            self.done_us, self._moved_ms = done[LIVE], self.turned_ms
-        return done
-
     def _hold_back(self, done: Frontiers) -> None:
         self._held_back = {
             share.inlets[topic] for share in self.shares.values() for topic in share.watermarks.held_back(done)
         }
         if self._held_back and self.turned_ms - self._moved_ms > _MAX_STALL_MS:
             count("waits_for_stages_run_out")
-            log.warning("The monitor is not moving on some partition; reading on without it")
+            log.warning("The monitor is not moving on some partition; decoding is held back")
             self._moved_ms = self.turned_ms
             for share in self.shares.values():
                 share.watermarks.forgive()
@@ -212,9 +207,11 @@ class Tenure:
             self._deposed = True
             return
         # 3. The tables.
+        self._putting = True
         await self._put(change for changes, _ in checkpoints for change in changes.windows)
         await self._put(change for changes, _ in checkpoints for change in changes.states)
         await self._put(change for changes, _ in checkpoints for change in changes.expired)
+        self._putting = False
         # 4. The offsets.
         offsets = {_place(inlet): offset for _, offsets in checkpoints for inlet, offset in offsets.items()}
         if await self._group.commit_offsets(offsets):

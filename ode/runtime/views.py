@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 from aiokafka import AIOKafkaClient
 
+from ode.clock import now_ms
 from ode.flow.counts import count
+from ode.flow.gate import UNKNOWN, has_ended
 from ode.flow.graph import Flow
-from ode.flow.progress import PROGRESS, Progress
+from ode.flow.progress import ENTRY, PROGRESS, Frontiers, Progress
 from ode.flow.records import Record, Reject
 from ode.flow.sources import SOURCES, Sources
-from ode.runtime.clock import now_ms
 from ode.runtime.cluster import Cluster
 from ode.runtime.fetcher import Fetcher
 from ode.runtime.inlet import Inlet
@@ -29,6 +30,9 @@ class ViewReader:
     def __init__(self, flow: Flow, cluster: Cluster) -> None:
         self.sources = Sources(cluster.settings.kafka_topic_retention_ms)
         self.progress = Progress(cluster.topics[PROGRESS].partitions)
+        self.done: Frontiers = {}
+        """How far every stage has got, on every partition."""
+        self._units = [ENTRY, *(stage.name for stage in flow.stages)]
         self._cluster = cluster
         self._readers: dict[str, list[Callable[[Record], None]]] = {
             SOURCES: [self.sources.apply],
@@ -66,6 +70,8 @@ class ViewReader:
                 fetched = await fetcher.fetch(self.inlets.values(), 5 if self._waiting else _WAIT_MS)
                 for inlet, records in fetched.items():
                     self._apply(inlet.records(records)[0])
+                if self.caught_up_ms():
+                    self._take_stock()
                 async with self._fetched:
                     self._fetched.notify_all()
                 if fetched and not self._waiting and not any(inlet.lag for inlet in fetched):
@@ -73,6 +79,15 @@ class ViewReader:
         finally:
             fetcher.close()
             await client.close()
+
+    def _take_stock(self) -> None:
+        for mark in self.progress.marks:
+            for frontiers in mark.frontiers.values():
+                for timeline in frontiers.keys() - self.sources.by_name.keys():
+                    if not has_ended(frontiers[timeline]):
+                        self.sources.expect(timeline, now_ms())
+        self.done = self.progress.frontiers(self._units)
+        self.sources.check(self.caught_up_ms(), lambda timeline: self.done.get(timeline, UNKNOWN))
 
     def _apply(self, records: list[Record]) -> None:
         for record in records:

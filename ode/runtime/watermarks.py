@@ -1,8 +1,10 @@
 """How far one partition's transforms and stages may go, and when reading must wait for them."""
 
+import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ode.clock import now_ms
 from ode.flow.gate import ENDED, UNKNOWN, has_ended
 from ode.flow.graph import Flow, inputs_of
 from ode.flow.progress import ENTRY, Frontiers, Promises
@@ -12,6 +14,9 @@ from ode.flow.steps import Stage
 from ode.runtime.inlet import SLACK_MS, Inlet
 from ode.runtime.views import ViewReader
 
+log = logging.getLogger(__name__)
+
+_MAX_EARLY_US = 5_000_000
 MAX_AHEAD = 8000
 """Records of one topic and partition that may be read before the last stage has dealt with them. It is all that
 bounds what the stages hold back, since Kafka serves a backlog by bytes and keeps no two topics in step."""
@@ -39,12 +44,15 @@ class Watermarks:
         self._ahead: dict[str, list[_Read]] = {topic: [] for topic in flow.before_stages | flow.awaited}
 
     def admit(self, inlet: Inlet, records: list[Record]) -> None:
-        """Note records that no step has seen. One that comes too late for its place counts as coming in now."""
+        """Note records that no step has seen. One that is too late for its place, or from the future, counts as now."""
         if not records or inlet.topic not in self._ahead:
             return
         if inlet.topic in self._flow.before_stages:
-            read_before = self._read_before.get(inlet.topic, 0)
+            read_before, now_us = self._read_before.get(inlet.topic, 0), now_ms() * 1000
             for record in records:
+                if record.trace.stamp_us > now_us + _MAX_EARLY_US and record.trace.timeline == LIVE:
+                    log.warning("A sidecar's clock is ahead of this worker's: synchronise them")
+                    record.trace = record.trace.restamped(now_us)
                 frontier = self.entry.get(record.trace.timeline, UNKNOWN)
                 if record.trace.stamp_us <= frontier and record.offset >= read_before and not has_ended(frontier):
                     record.trace = record.trace.restamped(frontier + 1)
@@ -65,11 +73,11 @@ class Watermarks:
             timeline: max(frontier, self.entry.get(timeline, UNKNOWN)) for timeline, frontier in found.items()
         }
 
-    def frontiers_for(self, stage: Stage, now_ms: int) -> Frontiers:
+    def frontiers_for(self, stage: Stage) -> Frontiers:
         progress, promises = self._views.progress, self._promises[stage.name]
         reads = inputs_of(stage) - set(stage.waits_for)
         ends = progress.ends(reads, [self._partition]) + progress.ends(stage.waits_for, range(len(progress.marks)))
-        promises.add(progress.frontiers([ENTRY, *self._flow.earlier_stages[stage.name]]), ends, now_ms)
+        promises.add(progress.frontiers([ENTRY, *self._flow.earlier_stages[stage.name]]), ends, now_ms())
         kept = promises.kept(lambda offsets, known_ms: self._reached(offsets, known_ms, views_too=True))
         settled_us = min(self._inlets[topic].settled_us() for topic in reads)
         return kept | {LIVE: min(kept.get(LIVE, UNKNOWN), settled_us)}

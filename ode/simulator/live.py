@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping
 from functools import lru_cache
 
+from ode.clock import now_ms
 from ode.ingest.messages import MessageType
-from ode.runtime.clock import now_ms
 from ode.simulator.scenario import Scenario
 from ode.simulator.simulation import Simulation
 from ode.simulator.town import MAX_INTERSECTIONS

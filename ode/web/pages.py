@@ -11,11 +11,11 @@ import msgspec
 import orjson
 from aiohttp import web
 
+from ode.clock import now_ms
 from ode.flow.ledger import merge_statements, statement
 from ode.report import diagram
 from ode.report.html import ASSETS, environment
 from ode.report.verdicts import HEALTHS, Json
-from ode.runtime.clock import now_ms
 from ode.runtime.node import Node
 from ode.tim.status import DeliveryLog
 from ode.web import inspection, tools

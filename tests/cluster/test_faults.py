@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from ode.flow.times import parse_time
-from ode.ingest.arrivals import from_datagram, from_file
+from ode.ingest.arrivals import from_datagram
 from ode.ingest.topics import BSM_JSON, BSM_RAW, MAP_JSON, MAP_RAW, SPAT_JSON, SPAT_RAW
 from ode.local.broker import LocalKafka
 from ode.monitor import topics
@@ -21,6 +21,7 @@ from ode.simulator.faults import Fault, Kind
 from ode.simulator.recording import write_recording
 from ode.simulator.scenario import Scenario
 from ode.simulator.simulation import datagrams
+from tests.support.flows import from_file
 from tests.support.kafka import wait_until
 from tests.support.outputs import MONITOR_TOPICS, assert_same, from_kafka, in_process, stamp_of, timeline_of
 from tests.support.product import ODE, Process, Product
@@ -190,7 +191,7 @@ def check_live(system, raw, written, until_us):
     if system.sidecar_down_ms is None:
         assert_same(actual, expected)
     else:
-        # What was sent while the sidecar was down is gone. In a file that looks like dead RSUs; the workers know better.
+        # What was sent while the sidecar was down is gone. Offline that looks like dead RSUs, but not here.
         assert alarms_about(system.sidecar_down_ms, expected)
         assert not alarms_about(system.sidecar_down_ms, actual)
 

@@ -7,10 +7,10 @@ from ode.agents import ingest, ledger
 from ode.flow.graph import Flow
 from ode.flow.ledger import statement
 from ode.flow.records import Arrival, Record
-from ode.ingest.arrivals import from_datagram, from_file, from_upload
+from ode.ingest.arrivals import from_datagram, from_upload
 from ode.ingest.logged import Serials
 from ode.ingest.messages import MESSAGE_TYPES
-from tests.support.flows import run_flow
+from tests.support.flows import from_file, run_flow
 from tests.support.shared import shared_json, shared_path
 
 JSON_TOPICS = [kind.json_topic for kind in MESSAGE_TYPES]

@@ -9,12 +9,12 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from ode.ingest.arrivals import from_file
 from ode.runtime.watermarks import MAX_AHEAD
 from ode.simulator.faults import Fault, Kind
 from ode.simulator.recording import write_recording
 from ode.simulator.scenario import Scenario
 from ode.simulator.simulation import datagrams
+from tests.support.flows import from_file
 from tests.support.kafka import wait_until
 from tests.support.outputs import MONITOR_TOPICS, assert_same, from_kafka, in_process, timeline_of
 from tests.support.product import Product
@@ -98,3 +98,20 @@ def test_a_bug_a_refused_write_and_retention_each_lose_nothing_in_silence(kafka,
         worker = product.start_worker()
         assert wait_until(lambda: worker.metric('ode_occurrences_total{what="removed_by_retention_unread"}')) == 7
         assert "Retention removed 7 unread records" in worker.log
+
+
+def test_a_standby_takes_over_and_records_that_break_our_formats_stop_neither_worker(kafka, tmp_path):
+    with Product(kafka, tmp_path, KAFKA_TOPIC_PARTITIONS="1") as product:
+        workers = product.start_workers(2)
+        product.produce("ode.progress", b'{"partition":-9,"frontiers":{},"offsets":[],"read":{}}', b"junk", key=b"x")
+        product.produce("ode.sources", b'{"source":"s","timeline":"s","since_us":0,"stamp_us":1e30,"offsets":[]}')
+
+        def roles():
+            found = {"Standing by" in (worker.get("/health") or {}).get("detail", ""): worker for worker in workers}
+            return len(found) == 2 and found
+
+        standing_by = wait_until(roles)
+        active, standby = standing_by[False], standing_by[True]
+        active.kill()
+        arrivals = replay(product, Scenario(1, 10))
+        assert_all_came_out_once(product, standby, arrivals)

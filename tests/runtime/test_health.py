@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ode.runtime.clock import now_ms
+from ode.clock import now_ms
 from ode.runtime.health import health_of
 from ode.runtime.logs import limit_repeats
 

@@ -18,12 +18,12 @@ from ode.agents.flow import build_flow
 from ode.codecs.j2735 import decode_frame, encode_frame
 from ode.flow.keys import partition_of
 from ode.flow.times import parse_time
-from ode.ingest.arrivals import from_datagram, from_file
+from ode.ingest.arrivals import from_datagram
 from ode.runtime.replay import replay
 from ode.simulator.faults import Fault, Kind
 from ode.simulator.scenario import Scenario
 from ode.simulator.simulation import datagrams
-from tests.support.flows import run_flow
+from tests.support.flows import from_file, run_flow
 from tests.support.kafka import wait_until
 from tests.support.outputs import MONITOR_TOPICS, assert_same, from_kafka, in_process, timeline_of
 from tests.support.product import Product
@@ -244,7 +244,8 @@ def test_one_senders_datagrams_stay_whole_and_in_order(product):
     records = wait_until(ours)
     assert [each.value["metadata"]["asn1"] for each in records] == [frame.hex().upper() for frame in frames]
     assert {(each.key, each.partition) for each in records} == {(None, partition_of("127.0.7.2", 3))}
-    name = f'kafka_produced_rsu_messages_total{{host="{socket.gethostname()}",rsu_ip="127.0.7.2",topic="{product.name("OdeBsmJson")}"}}'
+    host = product.environment.get("HOSTNAME") or socket.gethostname()
+    name = f'kafka_produced_rsu_messages_total{{host="{host}",rsu_ip="127.0.7.2",topic="{product.name("OdeBsmJson")}"}}'
     assert sum(worker.metric(name) or 0 for worker in product.workers) == len(frames)
 
 

@@ -3,8 +3,10 @@
 import json
 from collections import Counter, defaultdict
 
+from ode.agents.flow import build_flow
 from ode.flow.counts import COUNTS
 from ode.flow.offline import OfflineRun
+from ode.ingest.arrivals import from_files
 
 
 class Result:
@@ -35,9 +37,10 @@ def run_flow(flow, arrivals, *, finish=True):
     return result
 
 
-def analyze_file(path):
-    from ode.agents.flow import build_flow
-    from ode.ingest.arrivals import from_file
+def from_file(stream, name):
+    return from_files([(stream, name)])
 
+
+def analyze_file(path):
     with path.open("rb") as stream:
         return run_flow(build_flow(), from_file(stream, path.name))

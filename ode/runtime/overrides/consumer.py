@@ -5,6 +5,7 @@ whether or not the output reached Kafka and although a stage may still be holdin
 """
 
 import asyncio
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -59,7 +60,8 @@ class _InLoop(driver.AIOKafkaConsumerThread):
             session_timeout_ms=SESSION_TIMEOUT_MS,
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=REQUEST_TIMEOUT_MS - 2000,
-            max_poll_interval_ms=120_000,
+            # aiokafka cannot see our fetches, and a standby makes none. `watch_health` ends a worker that is stuck.
+            max_poll_interval_ms=sys.maxsize,
             fetch_max_wait_ms=50,
             consumer_timeout_ms=5000,
         )
@@ -78,24 +80,23 @@ class BatchConsumer(driver.Consumer):
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:  # noqa: ASYNC109
         node: Node = self.app.node  # type: ignore[attr-defined]
         kafka = self._kafka
-        # aiokafka does these two in its own `getmany`. Without them it hides its errors, and leaves the group as idle.
+        # aiokafka does this in its own `getmany`. Without it, an error in the group would stop it without a word.
         kafka._coordinator.check_errors()
-        with kafka._subscription.fetch_context():
-            if node.tenure:
-                return await node.tenure.next_batches()
+        if node.tenure:
+            return await node.tenure.next_batches()
 
-            changelog_topics = self.app.tables.changelog_topics
-            changelogs = {tp for tp in active_partitions or () if tp.topic in changelog_topics}
-            if changelogs:
-                return await self._latest_changes(changelogs)
-            if self.app.rebalancing or kafka._subscription.reassignment_in_progress:
-                await asyncio.sleep(_RECOVERY_WAIT_S)
-            else:
-                kafka.pause(*kafka.assignment())
-                # Faust drops a message at an offset that it has seen, and a new tenure reads some again.
-                self._read_offset.clear()
-                await node.take_up(self, [tp for tp in kafka.assignment() if tp.topic not in changelog_topics])
-            return {}
+        changelog_topics = self.app.tables.changelog_topics
+        changelogs = {tp for tp in active_partitions or () if tp.topic in changelog_topics}
+        if changelogs:
+            return await self._latest_changes(changelogs)
+        if self.app.rebalancing or kafka._subscription.reassignment_in_progress:
+            await asyncio.sleep(_RECOVERY_WAIT_S)
+        else:
+            kafka.pause(*kafka.assignment())
+            # Faust drops a message at an offset that it has seen, and a new tenure reads some again.
+            self._read_offset.clear()
+            await node.take_up(self, [tp for tp in kafka.assignment() if tp.topic not in changelog_topics])
+        return {}
 
     async def _latest_changes(self, changelogs: set[TP]) -> dict[TP, list[Any]]:
         """Only each key's last record, since Faust takes as long over one that the next replaces."""
