@@ -34,7 +34,7 @@ def _decode() -> Figures:
 def _parts(kafka: LocalKafka, folder: Path, smoke: bool) -> dict[str, Callable[[], Figures]]:
     return {
         "decode": _decode,
-        "cost": lambda: backlog.cost(kafka, folder, rig.load(10, 60) if smoke else rig.load(100, 90)),
+        "cost": lambda: backlog.cost(kafka, folder, rig.load(10, 60) if smoke else rig.load(100, 60)),
         "latency": lambda: live.latency(kafka, folder, 3 if smoke else 30),
         "rate": lambda: live.highest_rate(kafka, folder, *(([5], 3) if smoke else ([100, 150, 200, 250], 60))),
         "growth": lambda: backlog.growth(kafka, folder, *((2, 60) if smoke else (100, 30))),

@@ -41,9 +41,7 @@ async def _refuse_long_pauses() -> None:
         began_s = time.monotonic()
         await asyncio.sleep(1)
         if time.monotonic() - began_s > WAIT_MS / 1000:
-            raise UserError(
-                f"the replay or its input stood still for over {WAIT_MS // 1000} s, which the monitor takes for its end"
-            )
+            raise UserError(f"the replay stood still for over {WAIT_MS // 1000} s, which the monitor takes for its end")
 
 
 async def _send(arrivals: Iterable[Arrival], speed: float, publisher: Publisher, stop: asyncio.Event) -> None:

@@ -23,7 +23,7 @@ _READ_AT_ONCE = 5000
 _DRAIN_S = 20
 _BUSY_PER_MS = 1
 _BUSY_LINGER_S = 0.01
-"""Above a thousand datagrams a second, waiting this long for more spares the broker and the workers many small reads."""
+"""Above a thousand datagrams a second, waiting for more spares the broker and the workers many small reads."""
 
 
 class Sidecar:

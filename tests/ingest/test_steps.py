@@ -55,7 +55,7 @@ def test_the_same_record_goes_to_each_topic_of_its_type_and_record_type(type_nam
 @pytest.mark.parametrize("kind", MESSAGE_TYPES, ids=lambda kind: kind.name)
 def test_the_parsed_record_that_is_handed_on_is_the_value(kind):
     [record] = receive(sample_bytes(kind, "udp-signed")).records(kind.json_topic)
-    assert record.doc == json.loads(record.value)
+    assert record.json() == json.loads(record.value)
 
 
 def test_a_senders_messages_have_no_key_but_one_route_and_each_its_own_stream_id():

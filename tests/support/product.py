@@ -204,7 +204,7 @@ class Product:
         """Until every stage on every partition has finished this many recordings."""
 
         def finished():
-            marks = {record.key: record.value for record in self.read("ode.progress")}
+            marks = {record.key: record.value for record in self.read("ode.progress") if record.key.isdigit()}
             units = [frontiers for mark in marks.values() for frontiers in mark["frontiers"].values()]
             return units and all(sum(frontier > 1 << 59 for frontier in unit.values()) >= count for unit in units)
 
