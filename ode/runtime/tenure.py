@@ -35,7 +35,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TICK_MS = 250
-CHECKPOINT_MS = 5000
+_CHECKPOINT_MS = 5000
+_LONGEST_CHECKPOINT_MS = 30_000
+_MS_FOR_EACH_CHANGE = 3
+"""A large checkpoint puts off the next, so that saving takes the same small share of the time in any fleet."""
 _BUSY_FOR_MS = 600_000
 """A topic that has had new messages this recently is asked for in every fetch, and others now and then."""
 _MAX_STALL_MS = 60_000
@@ -76,6 +79,7 @@ class Tenure:
         self._deliveries = 0
         self._delivered = asyncio.Event()
         self._delivered.set()
+        self._checkpoint_ms = _CHECKPOINT_MS
         self._idle = True
         self._deposed = self._putting = False
         self._reporting: asyncio.Task[None] | None = None
@@ -156,7 +160,7 @@ class Tenure:
         self._unadvanced = self._unadvanced or [
             (share, gate) for share in self.shares.values() for gate in share.gates.values()
         ]
-        if _is_over(self._saving) and not 0 <= self.turned_ms - self._checkpointed_ms < CHECKPOINT_MS:
+        if _is_over(self._saving) and not 0 <= self.turned_ms - self._checkpointed_ms < self._checkpoint_ms:
             self._checkpointed_ms = self.turned_ms
             self._saving = vital(self._save([share.checkpoint() for share in self.shares.values()]))
 
@@ -179,6 +183,11 @@ class Tenure:
         self._held_back = {
             share.inlets[topic] for share in self.shares.values() for topic in share.watermarks.held_back(done)
         }
+        if held_ms := min((inlet.newest_ms for inlet in self._held_back), default=0):
+            # Or the sparser topics would use the pause to run further ahead.
+            self._held_back.update(
+                inlet for inlet in self._owners if inlet.unseen_ms and inlet.lag and inlet.newest_ms > held_ms
+            )
         if self._held_back and self.turned_ms - self._moved_ms > _MAX_STALL_MS:
             count("waits_for_stages_run_out")
             log.warning("The monitor is not moving on some partition; decoding is held back")
@@ -199,6 +208,8 @@ class Tenure:
             writer.write(Record(PROGRESS, msgspec.json.encode(mark), b"%d" % mark.partition, mark.partition))
 
     async def _save(self, checkpoints: list[tuple[Changes, dict[Inlet, int]]]) -> None:
+        size = sum(len(changes.windows) + len(changes.states) for changes, _ in checkpoints)
+        self._checkpoint_ms = min(max(size * _MS_FOR_EACH_CHANGE, _CHECKPOINT_MS), _LONGEST_CHECKPOINT_MS)
         # 1. Everything that the saved state has caused is in Kafka.
         await self._node.writer.flush()
         # 2. The partitions are still ours. A worker that was paused must not write over its successor's state.
