@@ -115,3 +115,5 @@ def test_a_standby_takes_over_and_records_that_break_our_formats_stop_neither_wo
         active.kill()
         arrivals = replay(product, Scenario(1, 10))
         assert_all_came_out_once(product, standby, arrivals)
+        changes = [each.value["stateChange"] for each in product.read("CmAppHealthNotifications")]
+        assert ("REBALANCING", "RUNNING") in [(each["oldState"], each["newState"]) for each in changes]

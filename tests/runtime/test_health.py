@@ -4,8 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from ode.clock import now_ms
+from ode.flow.graph import Flow
 from ode.runtime.health import health_of
 from ode.runtime.logs import limit_repeats
+from ode.runtime.node import MAX_COUNTED_SENDERS, Node
 
 LONG_AGO_MS = 60_000
 
@@ -32,3 +34,10 @@ def test_a_lasting_fault_is_logged_once_in_a_while_with_a_count():
     for second in range(1000, 1040):
         logger.handle(logging.makeLogRecord({"msg": "down", "levelno": logging.WARNING, "created": second}))
     assert logged == ["down", "down (and 29 more like it)"]
+
+
+def test_a_flood_of_senders_does_not_fill_the_metrics():
+    node = Node(Flow([]), tables=None)
+    node._count_senders("OdeBsmJson", [f"made-up {number}" for number in range(MAX_COUNTED_SENDERS + 500)])
+    node._count_senders("OdeBsmJson", ["made-up 0"])
+    assert (len(node.by_sender), node.by_sender["OdeBsmJson", "made-up 0"]) == (MAX_COUNTED_SENDERS, 2)
