@@ -62,7 +62,8 @@ def drain(kafka: LocalKafka, folder: Path, scenario: Scenario, *, workers: int =
                 rig.cpu_s(*pids) - cpu_s,
                 rig.cpu_s(kafka.nodes[0].process.pid) - broker_s,
             )
-            return *spent, total - sum(read.values()), peak_mb
+            # A smoke run's backlog may be gone before the clock starts.
+            return *spent, max(total - sum(read.values()), 1), peak_mb
 
         wall_s, worker_s, broker_s, messages, peak_mb = asyncio.run(watch())
         counts = asyncio.run(
