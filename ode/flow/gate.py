@@ -96,9 +96,6 @@ class Gate:
     def timelines(self) -> set[str]:
         return self.frontiers.keys() | self._waiting.keys()
 
-    def waiting(self) -> int:
-        return sum(map(len, self._waiting.values()))
-
     def first_waiting(self) -> dict[str, int]:
         """For each topic, the offset from which it would have to be read again."""
         offsets: dict[str, int] = {}
@@ -110,7 +107,7 @@ class Gate:
 
     def states(self) -> Iterator[Held]:
         for shard in self.shards.values():
-            for key, slot_key, _ in shard.states():
+            for key, slot_key in shard.names():
                 yield _held(shard, key, slot_key)
 
     def states_of(self, key: str) -> Iterator[Held]:

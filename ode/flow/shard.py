@@ -74,10 +74,10 @@ class Shard:
         self.slots[key] = slot
         heappush(self._timers, (slot.wake_us, key))
 
-    def states(self) -> Iterator[tuple[str, str, Slot]]:
-        """Each slot with the stage's name for its key and our own. Those on the live clock come first."""
+    def names(self) -> Iterator[tuple[str, str]]:
+        """For each slot, the stage's name for its key and our own. Those on the live clock come first."""
         for key in sorted(self.slots, key=lambda key: key.endswith(_OFF_CLOCK)):
-            yield key.removesuffix(_OFF_CLOCK), key, self.slots[key]
+            yield key.removesuffix(_OFF_CLOCK), key
 
     def slot_key(self, key: str) -> str | None:
         """Our own name for the stage's key, if it has a slot. One on the live clock is preferred."""

@@ -22,7 +22,7 @@ from ode.runtime.cluster import Cluster, open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.pipe import Entry, Place
 from ode.runtime.publisher import EDGE_TOPICS, Publisher, source_name
-from ode.runtime.share import Batch
+from ode.runtime.share import Batch, Share
 from ode.runtime.tenure import Group, Tenure
 from ode.runtime.views import ViewReader
 from ode.runtime.writer import Writer
@@ -122,24 +122,27 @@ class Node:
 
     def states(self, stage: str) -> Iterator[Held]:
         """This worker's keys of a stage, on all timelines. Do not change them, or keep them across an await."""
-        for share in self.tenure.shares.values() if self.tenure else ():
+        for share in self._shares():
             yield from share.gates[stage].states()
 
     def states_of(self, stage: str, key: str) -> Iterator[Held]:
         """As `states`, for one key."""
-        for share in self.tenure.shares.values() if self.tenure else ():
+        for share in self._shares():
             yield from share.gates[stage].states_of(key)
 
     def accounts(self) -> Iterator[tuple[str, Account]]:
-        for share in self.tenure.shares.values() if self.tenure else ():
+        for share in self._shares():
             yield from share.ledger.accounts.items()
 
     def lags(self) -> Counter[str]:
         """Records not yet read on this worker's partitions, by topic."""
         lags: Counter[str] = Counter()
-        for share in self.tenure.shares.values() if self.tenure else ():
+        for share in self._shares():
             lags.update({topic: inlet.lag for topic, inlet in share.inlets.items()})
         return lags
+
+    def _shares(self) -> Iterable[Share]:
+        return self.tenure.shares.values() if self.tenure else ()
 
     def _note_written(self, place: Place, offset: int, written: list[Entry]) -> None:
         topic, partition = place

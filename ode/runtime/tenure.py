@@ -149,7 +149,8 @@ class Tenure:
         ]
         # A backlog is read oldest first. By bytes, MAPs would run minutes ahead of BSMs, to be held in memory.
         behind = sorted((inlet for inlet in wanted if inlet.unseen_ms and inlet.lag), key=attrgetter("newest_ms"))
-        return [inlet for inlet in wanted if inlet not in behind[_BACKLOGS_AT_ONCE:]] if behind else wanted
+        later = set(behind[_BACKLOGS_AT_ONCE:])
+        return [inlet for inlet in wanted if inlet not in later]
 
     def _tick(self) -> None:
         self._ticked_ms = self.turned_ms

@@ -38,10 +38,10 @@ class Writer:
         return self._prompt.unwritten + self._bulk.unwritten
 
     def write(self, record: Record) -> None:
-        topic, route = record.topic, record.route
+        topic = record.topic
         if way := self._ways.get(topic):
             partitions, pipe = way
-            partition = route % partitions if type(route) is int and route >= 0 else partition_of(route, partitions)
+            partition = partition_of(record.route, partitions)
             pipe.queued[topic, partition].append((record.key, record.value, record.trace, record.reject, record.memo))
             pipe.unwritten += 1
             if pipe is self._prompt:
