@@ -33,6 +33,8 @@ RAW, DECODED = (BSM_RAW, SPAT_RAW, MAP_RAW), (BSM_JSON, SPAT_JSON, MAP_JSON)
 FIGURES = Path(__file__).parents[2] / "build" / "cluster.json"
 RECORDED_START_MS = parse_time("2024-06-12T17:09:45Z")
 OUTAGE_S = 30
+JUDGED_AFTER_S = 15
+"""A rate window and its grace."""
 
 
 class System:
@@ -42,7 +44,7 @@ class System:
         self.sidecar = product.start_ingress()
         self.run("simulate", "--intersections", "3", "--seconds", "2400", "--vehicles", "1")
         self.replays = 0
-        self.sidecar_down_ms = None
+        self.sidecar_outage_ms = None
 
     def run(self, *arguments):
         process = Process([*ODE, *map(str, arguments)], self.product.environment, self.product.folder)
@@ -126,9 +128,10 @@ def wipe_a_workers_local_state(system):
 def restart_everything(system):
     for process in [system.sidecar, *system.workers]:
         process.kill()
+    killed_ms = time.time() * 1000
     system.kafka.kill()
     system.kafka.start()
-    system.sidecar_down_ms = time.time() * 1000 - 2000
+    system.sidecar_outage_ms = killed_ms, time.time() * 1000
     system.sidecar = system.product.start_ingress()
     system.workers = system.product.start_workers(3)
 
@@ -164,6 +167,8 @@ def test_nothing_is_lost_repeated_or_invented(system, recording, fault, workers)
     note_figure(fault.__name__, time.time() - began_s)
     assert replay.wait(180) == 0, replay.log
     product.wait_for_replays(system.replays)
+    if system.sidecar_outage_ms:
+        system.wait_until_done(system.sidecar_outage_ms[1] / 1000 + JUDGED_AFTER_S)
     until_us = int(time.time()) * 1_000_000
     system.wait_until_done(time.time() + 2)
 
@@ -188,18 +193,18 @@ def check_live(system, raw, written, until_us):
         for each in metadata
     ]
     actual, expected = from_kafka(written, "live", until_us), in_process(arrivals, until_us)
-    if system.sidecar_down_ms is None:
+    if system.sidecar_outage_ms is None:
         assert_same(actual, expected)
     else:
         # What was sent while the sidecar was down is gone. Offline that looks like dead RSUs, but not here.
-        assert alarms_about(system.sidecar_down_ms, expected)
-        assert not alarms_about(system.sidecar_down_ms, actual)
+        assert alarms_about(*system.sidecar_outage_ms, expected)
+        assert not alarms_about(*system.sidecar_outage_ms, actual)
 
 
-def alarms_about(time_ms, events):
+def alarms_about(begin_ms, end_ms, events):
     gaps = {topics.SPAT_RATE_EVENT, topics.MAP_RATE_EVENT, topics.SPAT_PERIOD_EVENT}
     periods = [json.loads(value)["timePeriod"] for topic, _, value in events if topic in gaps]
-    return [period for period in periods if period["endTimestamp"] > time_ms > period["beginTimestamp"]]
+    return [period for period in periods if period["endTimestamp"] > begin_ms and period["beginTimestamp"] < end_ms]
 
 
 def identities(by_topic, names, timeline=None):
