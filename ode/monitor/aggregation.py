@@ -5,6 +5,7 @@ from typing import Any, Literal, cast
 import msgspec
 
 from ode.durations import HOUR_MS, MINUTE_MS, SECOND_MS
+from ode.flow.counts import count
 from ode.flow.steps import Context
 from ode.monitor.checks import CHECKS, Notifies
 from ode.monitor.config import Config, Values
@@ -92,7 +93,7 @@ class Summaries(msgspec.Struct):
         summary = self.open.get(name)
         if summary is None:
             if len(self.open) >= MAX_SUMMARIES:
-                context.count("summaries_over_capacity")
+                count("summaries_over_capacity")
                 return
             members = split | {ours: fault.members[theirs] for ours, theirs in aggregation.copies.items()}
             about = Origin(origin.rsu_id, -1, -1) if aggregation.across_intersections else origin

@@ -8,6 +8,7 @@ import msgspec
 import orjson
 
 from ode.durations import DAY_MS, MINUTE_MS
+from ode.flow.counts import count
 from ode.flow.records import Record
 from ode.flow.steps import Context
 from ode.monitor import topics
@@ -94,7 +95,7 @@ class Findings(msgspec.Struct):
         is_new = finding is None
         if finding is None:
             if len(self.open) >= MAX_OPEN:
-                context.count("findings_over_capacity")
+                count("findings_over_capacity")
                 return
             finding = self.open[key] = self._begin(context.now_ms, check, key, origin)
         finding.count += 1

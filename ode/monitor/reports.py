@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from ode.flow.counts import count
 from ode.flow.steps import Context
 from ode.monitor.aggregation import Summaries
 from ode.monitor.config import Config
@@ -32,7 +33,7 @@ class Reports(msgspec.Struct):
             if self._admits(context.now_ms, check, f"{check.name} {identity} {origin.rsu_id} {fault.variant}"):
                 write_event(context, check.topic, _event(context, origin, fault), *check.address(origin, fault.members))
             else:
-                context.count("event_repeats_held_back")
+                count("event_repeats_held_back")
             if check.notifies:
                 notification = fault.notification or {"event": _event(context, origin, fault)}
         self.findings.see(context, check, origin, (identity,), fault.text, notification, fault.involved, evidence)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from ode.durations import DAY_MS, HOUR_MS
+from ode.flow.counts import count
 from ode.flow.keys import same_region
 from ode.flow.records import Record, Trait
 from ode.flow.steps import Context, Keyed
@@ -84,7 +85,7 @@ class Assessments(Struct):
         key = str(reading.ids)
         if sheet is None or key not in sheet.tallies:
             if sum(len(each.tallies) for each in sheets) >= assessment.max_items:
-                context.count("assessment_items_over_capacity")
+                count("assessment_items_over_capacity")
                 return
             if sheet is None:
                 sheet = Sheet(assessment.check.name, Origin(rsu_id, event.intersection_id, event.region))

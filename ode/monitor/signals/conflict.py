@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from ode.flow.counts import count
 from ode.flow.keys import same_region
 from ode.monitor import topics
 from ode.monitor.aggregation import aggregation_switch
@@ -85,7 +86,7 @@ class Conflict(Watch):
             )
         faults, hidden = _judge(turn.layout, spat.states, spat.enabled_lanes, allowed)
         if hidden:
-            turn.context.count("conflicts_hidden_by_allow_list", hidden)
+            count("conflicts_hidden_by_allow_list", hidden)
         for fault in faults:
             turn.report_at(fault, spat)
 

@@ -70,7 +70,7 @@ class Feed(msgspec.Struct):
     def take_spat(self, spat: Spat, turn: Turn) -> None:
         for watch in _of_spats(self.watches):
             watch.on_spat(spat, turn)
-        self.spats.add(spat, turn.context)
+        self.spats.add(spat)
         self._compare_due(turn)
 
     def advance(self, turn: Turn) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from ode.durations import DAY_MS, MINUTE_MS, SECOND_MS
+from ode.flow.counts import count
 from ode.flow.keys import same_region
 from ode.flow.records import Trait
 from ode.flow.steps import Context
@@ -50,7 +51,7 @@ class Signals(msgspec.Struct):
     traits: int = 0
 
     def apply(self, item: Spat | Map, context: Context) -> None:
-        feed = self._feed(item.origin, context)
+        feed = self._feed(item.origin, context.now_ms)
         if feed is None:
             return
         feed.last_ms = context.now_ms
@@ -114,17 +115,17 @@ class Signals(msgspec.Struct):
         values = context.view(Config).at(intersection_id, region)
         return Turn(context, origin, values, layout_of(packed) if packed else None, self.reports)
 
-    def _feed(self, origin: Origin, context: Context) -> Feed | None:
+    def _feed(self, origin: Origin, now_ms: int) -> Feed | None:
         for feed in self.feeds:
             if feed.origin == origin:
                 return feed
         if len(self.feeds) >= MAX_FEEDS:
             stalest = min(self.feeds, key=lambda feed: feed.last_ms)
-            if context.now_ms - stalest.last_ms < IDLE_MS:
-                context.count("senders_over_capacity")
+            if now_ms - stalest.last_ms < IDLE_MS:
+                count("senders_over_capacity")
                 return None
             self._forget(stalest)
-        self.feeds.append(Feed(origin, context.now_ms))
+        self.feeds.append(Feed(origin, now_ms))
         return self.feeds[-1]
 
     def _forget(self, feed: Feed) -> None:

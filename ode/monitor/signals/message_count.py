@@ -131,7 +131,7 @@ class MessageCount(Watch):
     def on_map(self, message: Map, turn: Turn) -> None:
         # A MAP's own time counts whole minutes, so the time of arrival stands in for it.
         arrival_ms = message.received_ms
-        self.maps.add(Counted(arrival_ms, arrival_ms, message.hex, message.counters, message.content), turn.context)
+        self.maps.add(Counted(arrival_ms, arrival_ms, message.hex, message.counters, message.content))
         self.on_time(turn)
 
     def on_spat_pair(self, before: Spat, after: Spat, turn: Turn) -> None:
@@ -161,7 +161,7 @@ class VehicleCounts(msgspec.Struct):
 
     def apply(self, item: Bsm, context: Context) -> None:
         values = context.view(Config).at()
-        self.bsms.add(item, context)
+        self.bsms.add(item)
         self._compare(self.bsms.release(context.now_ms - values[BSM.grace]), values, context)
 
     def advance(self, context: Context) -> int | None:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from ode.flow.steps import Context
+from ode.flow.counts import count
 from ode.monitor.signals.inputs import Heard
 
 H = TypeVar("H", bound=Heard)
@@ -24,9 +24,9 @@ class Reorder(msgspec.Struct, Generic[H]):
     broken: bool = False
     """A message came too late for its place, so `last` and the next may not be neighbours."""
 
-    def add(self, message: H, context: Context) -> None:
+    def add(self, message: H) -> None:
         if self.last is not None and 0 < self.last.own_ms - message.own_ms <= _MAX_OVERTAKEN_MS:
-            context.count("messages_too_late_to_order")
+            count("messages_too_late_to_order")
             self.broken = True
         elif self.held and 0 < self.held[-1].own_ms - message.own_ms <= _MAX_OVERTAKEN_MS:
             insort(self.held, message, key=_own_time)

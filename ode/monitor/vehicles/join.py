@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from ode.durations import DAY_MS
+from ode.flow.counts import count
 from ode.flow.keys import NO_REGION, same_region
 from ode.flow.steps import Context
 from ode.flow.windows import Windows
@@ -89,11 +90,11 @@ class Join(Struct):
         elif isinstance(item, Spat):
             self._store_spat(item, context)
         elif isinstance(item, MapItem):
-            self._store_map(item, context)
+            self._store_map(item)
         elif visit := self._visit(item.vehicle, item.region, MAX_VEHICLES):
-            visit.hold(item.span, context)
+            visit.hold(item.span, context.now_ms)
         else:
-            context.count("paths_over_capacity")
+            count("paths_over_capacity")
 
     def advance(self, context: Context) -> int | None:
         now_ms = context.now_ms
@@ -146,7 +147,7 @@ class Join(Struct):
         windows = context.windows(stores.BSMS)
         is_known = vehicle in self.visits
         if windows.size(bsm.time_ms) >= stores.MAX_BSM_WINDOW_BYTES // (1 if is_known else 2):
-            context.count("bsms_over_capacity")
+            count("bsms_over_capacity")
         else:
             windows.append(bsm.time_ms, stores.pack_bsm(bsm, vehicle, region))
         if visit := self._visit(vehicle, region, MAX_VEHICLES // 2):
@@ -156,7 +157,7 @@ class Join(Struct):
         windows = context.windows(stores.SPATS)
         size = windows.size(spat.received_ms)
         if size >= stores.MAX_SPAT_WINDOW_BYTES:
-            context.count("spats_over_capacity")
+            count("spats_over_capacity")
             return
         stored = stores.window_of(spat.received_ms), spat.content
         windows.append(spat.received_ms, stores.pack_spat(spat, with_content=stored != self.spat_stored or not size))
@@ -164,9 +165,9 @@ class Join(Struct):
         if spat.time_ms and is_plausible(spat.received_ms - spat.time_ms):
             self.spats_until_ms = spat.time_ms
         else:
-            context.count("spats_with_implausible_time")
+            count("spats_with_implausible_time")
 
-    def _store_map(self, item: MapItem, context: Context) -> None:
+    def _store_map(self, item: MapItem) -> None:
         message = item.message
         self.intersection_id = message.intersection_id
         version = message.content, message.revision, message.issue_revision
@@ -175,7 +176,7 @@ class Join(Struct):
             kept.received_ms = message.received_ms
             return
         if unusable := intersection_of(message.layout).unusable:
-            context.count("unusable_lanes_and_connections", unusable)
+            count("unusable_lanes_and_connections", unusable)
         self.maps[message.region] = KeptMap(message.received_ms, version, message.layout, zlib.compress(item.value))
         if len(self.maps) > MAX_REGIONS:
             del self.maps[min(self.maps, key=lambda region: self.maps[region].received_ms)]
@@ -198,7 +199,7 @@ class Join(Struct):
         for vehicle, visits in list(self.visits.items()):
             for visit in visits:
                 if visit.held or visit.tracks:
-                    for span in visit.release(self.spats_until_ms, context, ended=ended):
+                    for span in visit.release(self.spats_until_ms, context.now_ms, ended=ended):
                         self._analyse(vehicle, visit, span, context)
             visits[:] = [visit for visit in visits if not visit.is_over(context.now_ms)]
             if not visits:
@@ -208,7 +209,7 @@ class Join(Struct):
         rows = stores.read_bsms(context.windows(stores.BSMS), span.begin_ms, span.end_ms, visit.region, vehicle)
         regions = [region for region in self.maps if same_region(region, visit.region)]
         if not MIN_BSMS <= len(rows) <= MAX_TRACK_BSMS or not regions:
-            context.count("paths_of_unusable_length" if regions else "paths_without_map")
+            count("paths_of_unusable_length" if regions else "paths_without_map")
             return
         map_region = max(regions, key=lambda region: (region == visit.region, self.maps[region].received_ms))
         origin = Origin(span.rsu_id, self.intersection_id, visit.region if visit.region > 0 else map_region)
@@ -216,10 +217,10 @@ class Join(Struct):
         signals = SignalLog(context.windows(stores.SPATS), origin.region, lag_ms)
         first_spat = signals.any_between(span.begin_ms, span.end_ms)
         if first_spat is None:
-            context.count("paths_without_spat")
+            count("paths_without_spat")
             return
 
-        context.count("paths_joined")
+        count("paths_joined")
         layout = self.maps[map_region].layout
         roads = roads_of(layout, intersection_of(layout).disabled_lanes(first_spat.enabled_lanes()))
         values = context.view(Config).at(origin.intersection_id, origin.region)

@@ -7,6 +7,7 @@ import orjson
 import shapely
 from msgspec import Struct, field
 
+from ode.flow.counts import count
 from ode.flow.keys import NO_REGION
 from ode.flow.records import Reason, Record, Reject
 from ode.flow.steps import Context, Keyed
@@ -102,7 +103,7 @@ class Paths(Struct, array_like=True):
     def apply(self, item: tuple[Bsm, bytes], context: Context) -> None:
         bsm, value = item
         if not bsm.has_position:
-            context.count("bsms_without_position")
+            count("bsms_without_position")
             return
         now_ms = context.now_ms
         if now_ms - self.heard_ms > TIMEOUT_MS:

@@ -2,6 +2,7 @@
 
 import math
 
+from ode.flow.counts import count
 from ode.flow.steps import Context
 from ode.monitor import topics
 from ode.monitor.events import Members, emit_event
@@ -26,7 +27,7 @@ def measure(trip: Trip, context: Context) -> Members | None:
     time_ms, before = route.crossing
     spat = trip.signals.at(time_ms, trip.values[MATCH_WINDOW_MS])
     if spat is None:
-        context.count("passages_without_spat")
+        count("passages_without_spat")
         return None
     state = spat.state(route.signal_group)
 
@@ -35,7 +36,7 @@ def measure(trip: Trip, context: Context) -> Members | None:
     if to_ms - from_ms > LONGEST_SURE_GAP_MS and any(
         other.state(route.signal_group) != state for _, other in trip.signals.between(from_ms, to_ms)
     ):
-        context.count("passages_of_unknown_time")
+        count("passages_of_unknown_time")
         return None
 
     nearest = before if time_ms - from_ms < to_ms - time_ms else before + 1

@@ -7,6 +7,7 @@ import shapely
 from numpy.typing import NDArray
 from shapely.ops import substring
 
+from ode.flow.counts import count
 from ode.flow.steps import Context
 from ode.monitor import topics
 from ode.monitor.events import Members, emit_event
@@ -86,7 +87,7 @@ def _report(
     first_ms, last_ms = map(int, trip.track.times_ms[stopped[[0, -1]]])
     timed = trip.signals.between(first_ms - window_ms, last_ms + window_ms)
     if not timed or timed[0][0] > first_ms + window_ms or timed[-1][0] < last_ms - window_ms:
-        context.count("stops_without_spat")
+        count("stops_without_spat")
         return
     times_ms = np.array([time_ms for time_ms, _ in timed], float)
     by_content = {spat.content: spat for _, spat in timed}

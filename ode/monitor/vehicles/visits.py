@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ode.flow.steps import Context
+from ode.flow.counts import count
 from ode.monitor.vehicles.paths import LONGEST_MS, TIMEOUT_MS
 from ode.monitor.vehicles.signal_log import SLOWEST_LINK_MS
 
@@ -65,8 +65,8 @@ class Visit(Struct, array_like=True):
         if time_ms > track.end_ms:
             track.end_ms = time_ms
 
-    def hold(self, path: Span, context: Context) -> None:
-        self.heard_ms = context.now_ms
+    def hold(self, path: Span, now_ms: int) -> None:
+        self.heard_ms = now_ms
         if track := self.tracks.pop(path.rsu_id, None):
             path = path._replace(bsms=track.bsms)
             # When a path is cut, the BSM that starts the next one comes first.
@@ -74,19 +74,18 @@ class Visit(Struct, array_like=True):
                 self.tracks[path.rsu_id] = OpenTrack(track.end_ms, track.end_ms, 1)
         if path.begin_ms == path.end_ms:
             return
-        deadline_ms = context.now_ms + MAX_WAIT_MS
+        deadline_ms = now_ms + MAX_WAIT_MS
         for other, other_deadline_ms in [each for each in self.held if each[0].duplicates(*path[:2])]:
-            context.count("duplicate_paths")
+            count("duplicate_paths")
             self.held.remove((other, other_deadline_ms))
             path, deadline_ms = other.merged(path), min(deadline_ms, other_deadline_ms)
         if len(self.held) < MAX_RSUS:
             self.held = sorted([*self.held, (path, deadline_ms)])
         else:
-            context.count("paths_over_capacity")
+            count("paths_over_capacity")
 
-    def release(self, spats_until_ms: int, context: Context, *, ended: bool = False) -> list[Span]:
+    def release(self, spats_until_ms: int, now_ms: int, *, ended: bool = False) -> list[Span]:
         """The spans that have nothing more to wait for, less what has been analysed already."""
-        now_ms = context.now_ms
         for rsu_id in [rsu_id for rsu_id, track in self.tracks.items() if _is_overdue(track, now_ms)]:
             del self.tracks[rsu_id]
         spans = []
@@ -97,9 +96,9 @@ class Visit(Struct, array_like=True):
             if (awaits_spats or awaits_path) and not ended:
                 if now_ms < deadline_ms:
                     break
-                context.count("path_waits_run_out")
+                count("path_waits_run_out")
             del self.held[0]
-            if rest := self._not_yet_done(span, context):
+            if rest := self._not_yet_done(span):
                 spans.append(rest)
         return spans
 
@@ -110,10 +109,10 @@ class Visit(Struct, array_like=True):
     def is_over(self, now_ms: int) -> bool:
         return not self.tracks and not self.held and (self.done is None or now_ms - self.heard_ms > REMEMBER_MS)
 
-    def _not_yet_done(self, span: Span, context: Context) -> Span | None:
+    def _not_yet_done(self, span: Span) -> Span | None:
         done = self.done
         if done and span.duplicates(done.begin_ms, done.end_ms):
-            context.count("duplicate_paths")
+            count("duplicate_paths")
         if done and span.end_ms <= done.end_ms:
             return None
         self.done = span
