@@ -28,6 +28,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from ode.clock import now_ms
 from ode.errors import UserError
 from ode.flow.counts import count
+from ode.runtime.overrides.batches import read_leniently
 
 log = logging.getLogger(__name__)
 
@@ -190,21 +191,19 @@ def _unpack(data: bytes, cursor: Cursor) -> list[Any]:
             if not batch.validate_crc():
                 log.warning("A batch of %s arrived damaged; reading it again", cursor.name)
                 break
-            _add_records(batch, cursor, records)
+            records += [each for each in _records_of(batch, data, cursor.name) if each.offset >= cursor.position]
         cursor.position = max(cursor.position, batch.next_offset)
     return records
 
 
-def _add_records(batch: Any, cursor: Cursor, records: list[Any]) -> None:
-    unread = cursor.position
+def _records_of(batch: Any, data: bytes, name: str) -> list[Any]:
     try:
-        for record in batch:
-            if record.offset >= unread:
-                records.append(record)
-                unread = record.offset + 1
+        try:
+            return list(batch)
+        except UnicodeDecodeError:
+            return read_leniently(data, batch.base_offset)
     except (ValueError, KafkaError) as error:
-        # The broker lets through some things that aiokafka cannot read, such as a header name that is not UTF-8.
-        count("unreadable_records", batch.next_offset - unread)
-        log.error(
-            "Skipped offsets %d to %d of %s: %s", unread, batch.next_offset - 1, cursor.name, type(error).__name__
-        )
+        # Stopping here would hold up the partition for good.
+        count("unreadable_records", batch.next_offset - batch.base_offset)
+        log.error("Skipped offsets %d to %d of %s: %s", batch.base_offset, batch.next_offset - 1, name, error)
+        return []
