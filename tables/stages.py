@@ -3,6 +3,9 @@
 A checkpoint is many records, and a crash can cut it short. It is written as the changed keys, then the partition's
 summary, then the deletions. The summary decides where reading resumes. A key saved after the last summary says so
 itself, and is spared the items that it has had already.
+
+Kafka does not fence a worker that has lost its partitions, so one that was frozen may write a checkpoint late. It then
+rejoins the group, at which the owner writes a whole checkpoint: any key older than that is not the owner's.
 """
 
 from collections.abc import Mapping
@@ -43,6 +46,7 @@ class _Summary(msgspec.Struct):
     frontiers: dict[str, int]
     read: dict[str, int]
     deleted: list[tuple[str, str]]
+    whole: bool = False
 
 
 class _Saved(msgspec.Struct, array_like=True):
@@ -67,12 +71,14 @@ class StageTables:
         self._stores = stores
         self._decode_state = msgspec.msgpack.Decoder(stage.state).decode
 
-    def changes(self, gate: Gate, partition: int, read: dict[str, int]) -> Changes:
-        """What has changed since the last call. `read` is how far each of the stage's topics has been read."""
+    def changes(self, gate: Gate, partition: int, read: dict[str, int], *, whole: bool = False) -> Changes:
+        """What has changed since the last call, or all. `read` is how far each of the stage's topics has been read."""
         changes = Changes([], [], [])
         deleted = []
         for timeline, shard in list(gate.shards.items()):
             frontier = gate.frontiers.get(timeline, UNKNOWN)
+            if whole:
+                shard.count_all_as_changed()
             for key in shard.changed:
                 if slot := shard.slots.get(key):
                     saved = (max(frontier, slot.done_us), msgspec.structs.replace(slot, state=None), slot.state)
@@ -90,7 +96,7 @@ class StageTables:
             if not shard.slots and timeline not in gate.frontiers:
                 del gate.shards[timeline]
 
-        changes.states.append((self._states, (partition,), pack(_Summary(gate.frontiers, read, deleted))))
+        changes.states.append((self._states, (partition,), pack(_Summary(gate.frontiers, read, deleted, whole))))
         changes.states += [(self._states, (partition, timeline, key), None) for timeline, key in deleted]
         return changes
 
@@ -105,8 +111,9 @@ class StageTables:
         deleted = set(summary.deleted)
         for (_, timeline, key), value in entries.items():
             saved = msgspec.msgpack.decode(unpack(value), type=_Saved)
-            ahead = saved.frontier > gate.frontiers.get(timeline, UNKNOWN)
-            if (timeline, key) in deleted and not ahead:
+            frontier = gate.frontiers.get(timeline, UNKNOWN)
+            ahead = saved.frontier > frontier
+            if ((timeline, key) in deleted and not ahead) or (summary.whole and saved.frontier < frontier):
                 gate.shard(timeline).changed.add(key)
             else:
                 saved.slot.state = self._decode_state(saved.state)

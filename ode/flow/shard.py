@@ -146,6 +146,12 @@ class Shard:
                 self._turn_to(key, slot, stamp_us + 1)
                 slot.state.finish(self)
 
+    def count_all_as_changed(self) -> None:
+        self.changed.update(self.slots)
+        for store in self.stores.values():
+            for windows in store.values():
+                windows.changed.update(windows.packed)
+
     def forget_all(self) -> None:
         for key in list(self.slots):
             self._forget(key)

@@ -126,13 +126,11 @@ class Share:
         self.ledger.expire()
         if whole:
             self.ledger.changed.update(self.ledger.accounts)
-            for shard in (shard for gate in self.gates.values() for shard in gate.shards.values()):
-                shard.changed.update(shard.slots)
         changes = Changes([], ledger_changes(tables.ledger, self.ledger, self.partition), [])
         for name, gate in self.gates.items():
             before = self._read_before[name]
             own = {topic: max(read[topic], before.get(topic, 0)) for step in gate.stage.steps for topic in step.reads}
-            more = tables.of_stage[name].changes(gate, self.partition, own)
+            more = tables.of_stage[name].changes(gate, self.partition, own, whole=whole)
             changes.windows += more.windows
             changes.states += more.states
             changes.expired += more.expired
