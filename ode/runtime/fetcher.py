@@ -10,6 +10,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from aiokafka import AIOKafkaClient, TopicPartition
@@ -54,6 +55,10 @@ class Cursor:
     handled: dict[int, int] = field(default_factory=dict)
     """Batches not to read: from the first offset of each to the one after it."""
 
+    @cached_property
+    def place(self) -> TopicPartition:
+        return TopicPartition(self.name, self.partition)
+
     @property
     def lag(self) -> int:
         return max(self.end - max(self.position, 0), 0)
@@ -82,9 +87,7 @@ class Fetcher(Generic[C]):
         """The next records, as soon as any broker answers. The cursors move past them."""
         by_leader = defaultdict(list)
         for cursor in cursors:
-            by_leader[self._client.cluster.leader_for_partition(TopicPartition(cursor.name, cursor.partition))].append(
-                cursor
-            )
+            by_leader[self._client.cluster.leader_for_partition(cursor.place)].append(cursor)
         for leader, led in by_leader.items():
             if leader is None or leader < 0:
                 self._client.force_metadata_update()
@@ -125,7 +128,7 @@ class Fetcher(Generic[C]):
             topics: list[Any] = (await self._client.send(leader, request)).topics
             errors = {(name, answer[0]): answer[1] for name, answers in topics for answer in answers if answer[1]}
             if errors:
-                await self._mend(leader, {cursor: errors.get((cursor.name, cursor.partition)) for cursor in cursors})
+                await self._mend(leader, {cursor: errors.get(cursor.place) for cursor in cursors})
             return topics
         except TopicAuthorizationFailedError as error:
             raise UserError(f"Kafka does not let us read {error.args[0]}: check its ACLs") from None
@@ -152,7 +155,7 @@ class Fetcher(Generic[C]):
             await asyncio.sleep(_BACK_OFF_S)
 
     async def _move_to_beginning(self, leader: int, cursors: list[C]) -> None:
-        by_place = {(cursor.name, cursor.partition): cursor for cursor in cursors}
+        by_place = {cursor.place: cursor for cursor in cursors}
         wanted = defaultdict(list)
         for name, partition in by_place:
             wanted[name].append((partition, OffsetResetStrategy.EARLIEST))
@@ -169,7 +172,7 @@ class Fetcher(Generic[C]):
                 cursor.handled.clear()
 
     def _take(self, request: _Request[C], fetched: dict[C, list[Any]]) -> None:
-        asked = {(cursor.name, cursor.partition): cursor for cursor in request.positions}
+        asked = {cursor.place: cursor for cursor in request.positions}
         for name, answers in request.response.result():
             for partition, code, end, *_, data in answers:
                 cursor = asked[name, partition]

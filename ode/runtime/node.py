@@ -18,12 +18,13 @@ from ode.flow.records import LIVE, Arrival, Record
 from ode.flow.stamps import Stamper
 from ode.flow.steps import Step, Transform, V
 from ode.flow.topics import TOPICS
+from ode.runtime.checkpoints import Group
 from ode.runtime.cluster import Cluster, open_cluster
 from ode.runtime.fatal import vital
 from ode.runtime.pipe import Entry, Place
 from ode.runtime.publisher import EDGE_TOPICS, Publisher, source_name
 from ode.runtime.share import Batch, Share
-from ode.runtime.tenure import Group, Tenure
+from ode.runtime.tenure import Tenure
 from ode.runtime.views import ViewReader
 from ode.runtime.writer import Writer
 from ode.tables.catalog import Tables

@@ -1,33 +1,28 @@
-"""This worker's partitions from one rebalance to the next: what is read when, and what is committed when.
+"""This worker's partitions from one rebalance to the next: what is read when, and when the stages advance.
 
 Reading goes in turns. A turn's batches must have been through all their agents before the next are fetched, so
 between turns every record read has been dealt with, and only then do the stages advance.
-
-A crash repeats all since the last checkpoint. Transforms write their records again, with the same identities.
-Stages drop the repeats, and write again what they wrote since then, also with the same identities.
 """
 
 import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 import msgspec
 from aiokafka import TopicPartition
 
 from ode.clock import now_ms
-from ode.errors import UserError
 from ode.flow.counts import count
 from ode.flow.gate import UNKNOWN, Gate
 from ode.flow.progress import PROGRESS, Frontiers, PartitionMark
 from ode.flow.records import LIVE, Record
 from ode.flow.steps import Step
-from ode.runtime.fatal import die, vital
-from ode.runtime.fetcher import Fetcher
+from ode.runtime.checkpoints import Checkpoints, Group
+from ode.runtime.fatal import vital
 from ode.runtime.inlet import Inlet
 from ode.runtime.share import Batch, Share
-from ode.tables.stages import Change, Changes
 
 if TYPE_CHECKING:
     from ode.runtime.node import Node
@@ -35,28 +30,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 TICK_MS = 250
-_CHECKPOINT_MS = 5000
-_LONGEST_CHECKPOINT_MS = 30_000
-_MS_FOR_EACH_CHANGE = 3
-"""A large checkpoint puts off the next, so that saving takes the same small share of the time in any fleet."""
 _BUSY_FOR_MS = 600_000
 """A topic that has had new messages this recently is asked for in every fetch, and others now and then."""
 _MAX_STALL_MS = 60_000
 """Each time that the stages stand still for this long, one more allowance of records is read ahead of them."""
-_LAST_CHECKPOINT_S = 10
 _BACKLOGS_AT_ONCE = 2
 _HURRY_MS = 20
-
-
-class Group(Protocol):
-    """Our membership of the consumer group."""
-
-    def new_fetcher(self) -> Fetcher[Inlet]: ...
-
-    async def committed(self, places: list[TopicPartition]) -> Mapping[TopicPartition, int]: ...
-
-    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> bool:
-        """False if the partitions are no longer ours."""
 
 
 class Tenure:
@@ -64,26 +43,22 @@ class Tenure:
         self, node: "Node", group: Group, partitions: Iterable[int], committed: Mapping[TopicPartition, int]
     ) -> None:
         self._node = node
-        self._group = group
         self._fetcher = group.new_fetcher()
         self.shares = {partition: Share(node, partition) for partition in partitions}
         self._owners = {inlet: share for share in self.shares.values() for inlet in share.inlets.values()}
-        self._committed = dict(committed)
+        self._checkpoints = Checkpoints(node.writer, group, self.shares.values(), committed)
         for inlet in self._owners:
-            inlet.position = committed.get(_place(inlet), inlet.position)
+            inlet.position = committed.get(inlet.place, inlet.position)
 
         self.ended = False
-        self.turned_ms = self._ticked_ms = self._checkpointed_ms = self._moved_ms = now_ms()
+        self.turned_ms = self._ticked_ms = self._moved_ms = now_ms()
         self.done_us = UNKNOWN
         """How far every stage on every partition has got on the live timeline."""
         self._deliveries = 0
         self._delivered = asyncio.Event()
         self._delivered.set()
-        self._checkpoint_ms = _CHECKPOINT_MS
         self._idle = True
-        self._deposed = self._putting = False
         self._reporting: asyncio.Task[None] | None = None
-        self._saving: asyncio.Task[None] | None = None
         self._held_back: set[Inlet] = set()
         self._unadvanced: list[tuple[Share, Gate]] = []
         self._advanced_ms = 0
@@ -104,9 +79,9 @@ class Tenure:
         self._idle = not fetched
         if self.ended:
             return {}
-        batches = {_place(inlet): self._owners[inlet].batches(inlet, records) for inlet, records in fetched.items()}
+        batches = {inlet.place: self._owners[inlet].batches(inlet, records) for inlet, records in fetched.items()}
         self._deliveries = sum(
-            len(batches[_place(inlet)]) * len(self._node.flow.readers_of[inlet.topic]) for inlet in fetched
+            len(batches[inlet.place]) * len(self._node.flow.readers_of[inlet.topic]) for inlet in fetched
         )
         if self._deliveries:
             self._delivered.clear()
@@ -120,24 +95,13 @@ class Tenure:
                 self._delivered.set()
 
     async def end(self) -> None:
-        """Save and commit, if that can be done soon. Otherwise the next owner starts from the last checkpoint."""
         self.ended = True
         self._delivered.set()
         self._fetcher.close()
         for share in self.shares.values():
             for lanes in share.lanes.values():
                 lanes.cancel()
-        try:
-            async with asyncio.timeout(_LAST_CHECKPOINT_S):
-                await asyncio.gather(*filter(None, [self._reporting, self._saving]))
-                # All keys, in case a worker that was cut off has since written its last checkpoint over ours.
-                await self._save([share.checkpoint(whole=True) for share in self.shares.values()])
-        except TimeoutError:
-            if self._putting:
-                die(
-                    UserError("Kafka has not taken our last checkpoint, which must not reach it after the next owner's")
-                )
-            log.warning("Gave up our partitions without a last checkpoint; the work since the one before is repeated")
+        await self._checkpoints.save_last(after=self._reporting)
 
     def _wanted(self) -> list[Inlet]:
         busy_since_ms = self.turned_ms - _BUSY_FOR_MS
@@ -161,9 +125,7 @@ class Tenure:
         self._unadvanced = self._unadvanced or [
             (share, gate) for share in self.shares.values() for gate in share.gates.values()
         ]
-        if _is_over(self._saving) and not 0 <= self.turned_ms - self._checkpointed_ms < self._checkpoint_ms:
-            self._checkpointed_ms = self.turned_ms
-            self._saving = vital(self._save([share.checkpoint() for share in self.shares.values()]))
+        self._checkpoints.start_if_due()
 
     def _advance_stages(self) -> None:
         """While messages are coming, a little in each turn, so that none of them waits long."""
@@ -177,7 +139,7 @@ class Tenure:
             if self._unadvanced and not hurry and now_ms() > self._advanced_ms:
                 return
         self._advanced_ms = 0
-        if _is_over(self._reporting):
+        if self._reporting is None or self._reporting.done():
             self._reporting = vital(self._report([share.mark() for share in self.shares.values()]))
 
     def _hold_back(self, done: Frontiers) -> None:
@@ -207,42 +169,3 @@ class Tenure:
         for mark in marks:
             mark.offsets = offsets
             writer.write(Record(PROGRESS, msgspec.json.encode(mark), b"%d" % mark.partition, mark.partition))
-
-    async def _save(self, checkpoints: list[tuple[Changes, dict[Inlet, int]]]) -> None:
-        size = sum(len(changes.windows) + len(changes.states) for changes, _ in checkpoints)
-        self._checkpoint_ms = min(max(size * _MS_FOR_EACH_CHANGE, _CHECKPOINT_MS), _LONGEST_CHECKPOINT_MS)
-        # 1. Everything that the saved state has caused is in Kafka.
-        await self._node.writer.flush()
-        # 2. The partitions are still ours. A worker that was paused must not write over its successor's state.
-        if self._deposed or not await self._group.commit_offsets(self._any_commit()):
-            # These changes are gone, so a later checkpoint would be incomplete. The rebalance that follows reloads.
-            self._deposed = True
-            return
-        # 3. The tables.
-        self._putting = True
-        await self._put(change for changes, _ in checkpoints for change in changes.windows)
-        await self._put(change for changes, _ in checkpoints for change in changes.states)
-        await self._put(change for changes, _ in checkpoints for change in changes.expired)
-        self._putting = False
-        # 4. The offsets.
-        offsets = {_place(inlet): offset for _, offsets in checkpoints for inlet, offset in offsets.items()}
-        if await self._group.commit_offsets(offsets):
-            self._committed = offsets
-
-    def _any_commit(self) -> dict[TopicPartition, int]:
-        """A commit that changes nothing."""
-        place = next(iter(self._committed), None) or _place(next(iter(self._owners)))
-        return {place: self._committed.get(place, -1)}
-
-    async def _put(self, changes: Iterable[Change]) -> None:
-        for table, key, value in changes:
-            table.put(key, value)
-        await self._node.writer.flush()
-
-
-def _is_over(task: asyncio.Task[None] | None) -> bool:
-    return task is None or task.done()
-
-
-def _place(inlet: Inlet) -> Any:
-    return TopicPartition(inlet.name, inlet.partition)
