@@ -246,7 +246,7 @@ def test_one_senders_datagrams_stay_whole_and_in_order(product):
     assert {(each.key, each.partition) for each in records} == {(None, partition_of("127.0.7.2", 3))}
     host = product.environment.get("HOSTNAME") or socket.gethostname()
     name = f'kafka_produced_rsu_messages_total{{host="{host}",rsu_ip="127.0.7.2",topic="{product.name("OdeBsmJson")}"}}'
-    assert sum(worker.metric(name) or 0 for worker in product.workers) == len(frames)
+    wait_until(lambda: sum(worker.metric(name) or 0 for worker in product.workers) == len(frames), what=name)
 
 
 def test_filtered_records_carry_no_header_that_names_the_rsu(product):
