@@ -4,7 +4,7 @@ from ode.flow.counts import count
 from ode.flow.records import Record
 from ode.ingest import messages
 from ode.privacy import pseudonyms, redaction
-from ode.privacy.envelope import Publisher, malformed, opened, sanitized
+from ode.privacy.envelope import Json, Publisher, malformed, opened, sanitized
 from ode.privacy.history import fenced_history
 from ode.privacy.policy import Policy
 from ode.privacy.topics import FILTERED_BSM
@@ -18,7 +18,7 @@ class BsmFilter:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._redact_metadata = redaction.redactor(redaction.METADATA, policy.redacted_paths)
-        self._redact_bsm = redaction.redactor(redaction.BSM, policy.redacted_paths)
+        self._redact_bsm = redaction.redactor(redaction.BSM, policy.redacted_paths | redaction.UNDECODED_PATHS)
         self._vehicle_ids, self._stream_ids = pseudonyms.vehicle_ids(), pseudonyms.stream_ids()
         self._publisher = Publisher(FILTERED_BSM, messages.BSM, policy.partition)
 
@@ -37,21 +37,33 @@ class BsmFilter:
             if not lowest_mps <= (0 if speed == _NO_SPEED else speed / _SPEED_UNITS_PER_MPS) <= highest_mps:
                 count("privacy_suppressed_speed")
                 return []
+        bsm = _without_unknown_parts(bsm)
         if policy.fence:
             if not policy.fence.contains(lat, lon):
                 count("privacy_suppressed_geoposition")
                 return []
             bsm = fenced_history(bsm, policy.fence, core)
 
-        core = core.copy()
+        bsm["coreData"] = core = core.copy()
         if policy.replace_ids and (policy.only_ids is None or vehicle_id.strip().upper() in policy.only_ids):
             core["id"] = next(self._vehicle_ids)
         if policy.zero_size:
             core["size"] = _NO_SIZE
-        bsm = bsm | {"coreData": core}
         metadata = sanitized(metadata, next(self._stream_ids) if policy.replace_ids else None)
         if self._redact_bsm:
             bsm = self._redact_bsm(bsm)
         if self._redact_metadata:
             metadata = self._redact_metadata(metadata)
         return [self._publisher.record(metadata, bsm, record)]
+
+
+def _without_unknown_parts(bsm: Json) -> Json:
+    """A copy. The value of a part with an unknown id is hex, which may hold anything."""
+    bsm = bsm.copy()
+    if (parts := bsm.pop("partII", None)) is None:
+        return bsm
+    if type(parts) is not list:
+        raise malformed("partII must be an array")
+    if known := [part for part in parts if type(part) is dict and type(part.get("partII-Value")) is dict]:
+        bsm["partII"] = known
+    return bsm

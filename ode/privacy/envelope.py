@@ -20,6 +20,18 @@ def malformed(problem: str) -> Reject:
     return Reject(Reason.MALFORMED_RECORD, problem)
 
 
+def an_object(value: Any, name: str) -> Json:
+    if type(value) is not dict:
+        raise malformed(f"{name} must be an object")
+    return value
+
+
+def objects(value: Any, name: str) -> list[Json]:
+    if type(value) is not list or set(map(type, value)) - {dict}:
+        raise malformed(f"{name} must be an array of objects")
+    return value
+
+
 def opened(record: Record, kind: MessageType) -> tuple[Json, Json]:
     """The metadata and the J2735 message. Both are shared with other steps, so they must not be changed."""
     doc = record.json()

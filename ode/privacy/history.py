@@ -5,31 +5,25 @@ unless its heading shows which, a crumb must be inside the fence on both reading
 """
 
 import math
-from typing import Any
 
-from ode.privacy.envelope import Json, malformed
+from ode.privacy.envelope import Json, an_object, malformed, objects
 from ode.privacy.geofence import MAX_OFFSET, UNITS_PER_DEGREE, Geofence
 
 _NO_HEADING = 28_800
 
 
 def fenced_history(bsm: Json, fence: Geofence, core: Json) -> Json:
-    """`core` has a position inside the fence."""
-    parts = bsm.get("partII")
-    if parts is None:
+    """`core` has a position inside the fence, and the value of each part is an object."""
+    if "partII" not in bsm:
         return bsm
-    return bsm | {"partII": [_fenced_part(part, fence, core) for part in _objects(parts, "partII")]}
+    return bsm | {"partII": [_fenced_part(part, fence, core) for part in bsm["partII"]]}
 
 
 def _fenced_part(part: Json, fence: Geofence, core: Json) -> Json:
-    value = part.get("partII-Value")
-    # The value of an unknown part is hex.
-    if type(value) is str:
-        return part
-    safety = _object(_object(value, "partII-Value").get("VehicleSafetyExtensions", {}), "VehicleSafetyExtensions")
+    safety = an_object(part["partII-Value"].get("VehicleSafetyExtensions", {}), "VehicleSafetyExtensions")
     if "pathHistory" not in safety:
         return part
-    history = _cut(_object(safety["pathHistory"], "pathHistory"), fence, core)
+    history = _cut(an_object(safety["pathHistory"], "pathHistory"), fence, core)
     safety = safety | {"pathHistory": history}
     if not history["crumbData"]:
         del safety["pathHistory"]
@@ -40,13 +34,13 @@ def _cut(history: Json, fence: Geofence, core: Json) -> Json:
     history = history.copy()
     anchors = [(core["lat"], core["long"])]
     if "initialPosition" in history:
-        initial = _integers(_object(history["initialPosition"], "initialPosition"), "lat", "long")
+        initial = _integers(an_object(history["initialPosition"], "initialPosition"), "lat", "long")
         if fence.contains(*initial):
             # A reader may measure the crumbs from either position.
             anchors.append(initial)
         else:
             del history["initialPosition"]
-    crumbs = _objects(history.get("crumbData"), "crumbData")
+    crumbs = objects(history.get("crumbData"), "crumbData")
     offsets = []
     for crumb in crumbs:
         north, east = _integers(crumb, "latOffset", "lonOffset")
@@ -67,18 +61,6 @@ def _points_ahead(north: int, east: int, core: Json) -> bool:
         return False
     bearing = math.atan2(east * math.cos(math.radians(core["lat"] / UNITS_PER_DEGREE)), north)
     return abs(math.remainder(bearing - math.tau * heading / _NO_HEADING, math.tau)) < math.tau / 8
-
-
-def _object(value: Any, name: str) -> Json:
-    if type(value) is not dict:
-        raise malformed(f"{name} must be an object")
-    return value
-
-
-def _objects(value: Any, name: str) -> list[Json]:
-    if type(value) is not list or set(map(type, value)) - {dict}:
-        raise malformed(f"{name} must be an array of objects")
-    return value
 
 
 def _integers(value: Json, first_name: str, second_name: str) -> tuple[int, int]:

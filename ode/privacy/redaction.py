@@ -16,8 +16,9 @@ METADATA: Path = ("metadata",)
 BSM: Path = ("payload", "data", "value", "BasicSafetyMessage")
 
 _BRAKE_SYSTEMS = ("traction", "abs", "scs", "brakeBoost", "auxBrakes")
-_SAFETY = (*BSM, "partII", "partII-Value", "VehicleSafetyExtensions")
-_SUPPLEMENTAL = (*BSM, "partII", "partII-Value", "SupplementalVehicleExtensions")
+_PART = (*BSM, "partII", "partII-Value")
+_SAFETY = (*_PART, "VehicleSafetyExtensions")
+_SUPPLEMENTAL = (*_PART, "SupplementalVehicleExtensions")
 _DEFAULT_MEMBERS = {
     # What the driver does.
     (*BSM, "coreData"): ("angle", "transmission"),
@@ -30,6 +31,17 @@ _DEFAULT_MEMBERS = {
     (*_SUPPLEMENTAL, "doNotUse1"): ("solarRadiation", "friction", "roadFriction"),
 }
 DEFAULT_PATHS = frozenset((*parent, name) for parent, names in _DEFAULT_MEMBERS.items() for name in names)
+
+UNDECODED_PATHS = frozenset(
+    {
+        (*BSM, "regional"),
+        (*_PART, "SpecialVehicleExtensions", "description", "regional"),
+        (*_SUPPLEMENTAL, "regional"),
+        (*_SUPPLEMENTAL, "classDetails", "regional"),
+        (*_SUPPLEMENTAL, "doNotUse5"),
+    }
+)
+"""Hex that may hold anything, so it is always removed: a BSM's regional extensions, and its RTCM messages."""
 
 # Mandatory members take J2735's value for "unavailable", so that the message stays valid.
 _STAND_INS: dict[Path, int | str] = {
@@ -80,7 +92,10 @@ def redactor(root: Path, paths: Iterable[Path]) -> Redact | None:
         if type(value) is dict:
             return value | stand_ins
         if type(value) is list:
-            return [item | stand_ins if type(item) is dict else _refuse(root) for item in value]
+            try:
+                return [item | stand_ins for item in value]
+            except TypeError:
+                _refuse(root)
         return value
 
     def redact(value: Any) -> Any:

@@ -1,11 +1,11 @@
 """The TIM filter. A TIM is public, but who heard it, who was to send it, and a vehicle's own distress call are not."""
 
-from typing import Any
+import re
 
 from ode.flow.records import Record
 from ode.ingest import messages
 from ode.privacy import pseudonyms
-from ode.privacy.envelope import Json, Publisher, malformed, opened, sanitized
+from ode.privacy.envelope import Json, Publisher, an_object, malformed, objects, opened, sanitized
 from ode.privacy.topics import FILTERED_TIM
 
 # What is left of a TIM that a vehicle wrote: what happened and when. Its packet id, signs and regions are the
@@ -16,6 +16,14 @@ _HARMLESS_OF_FRAME = (
     *("doNotUse1", "doNotUse2", "doNotUse3", "doNotUse4"),
 )
 _MANDATORY_BUT_EMPTY = {"msgId": {"furtherInfoID": "0000"}, "regions": [{}]}
+
+_AGENCY = ("TMC", "TMC_VIA_SAT", "TMC_VIA_SNMP")
+_INCIDENT_CODES = range(513, 768)
+"""ITIS's accidents and incidents, such as 531, a disabled vehicle."""
+
+# An extension of an unknown region is hex, which may hold anything. It is emptied and not removed, as it can be a whole
+# node of a path. It lies at many depths, so it is sought in the written JSON, where the quotes of any text are escaped.
+_UNDECODED = re.compile(rb'("regExtValue":")(?:[^"\\]|\\.)*')
 
 
 class TimFilter:
@@ -28,25 +36,46 @@ class TimFilter:
         metadata = sanitized(metadata, next(self._stream_ids))
         # A deposited TIM's request holds the addresses and user names of RSUs.
         metadata.pop("request", None)
-        if _written_by_a_vehicle(metadata):
+        if _may_be_a_vehicles(metadata, tim):
             metadata["odePacketID"] = ""
             tim = _without_the_vehicle(tim)
-        return [self._publisher.record(metadata, tim, record)]
+        output = self._publisher.record(metadata, tim, record)
+        output.value = _UNDECODED.sub(rb"\1", output.value or b"")
+        return [output]
 
 
-def _written_by_a_vehicle(metadata: Json) -> bool:
-    """From a distress log, or heard from another vehicle, which is how a distress call is relayed."""
+def _may_be_a_vehicles(metadata: Json, tim: Json) -> bool:
+    """A distress call is logged, relayed by another vehicle, or passed on by an RSU. Then only its content tells."""
     heard_from = (metadata.get("receivedMessageDetails") or {}).get("rxSource")
-    return metadata.get("recordType") == "dnMsg" or "RV" in (heard_from, metadata.get("source"))
+    if metadata.get("recordType") == "dnMsg" or "RV" in (heard_from, metadata.get("source")):
+        return True
+    if metadata.get("recordGeneratedBy") in _AGENCY:
+        return False
+    return any(_tells_of_distress(item) for frame in _frames(tim) for item in _items(frame))
+
+
+def _tells_of_distress(item: object) -> bool:
+    match item:
+        case {"item": {"itis": int(code)}}:
+            return code in _INCIDENT_CODES
+        case {"item": {"text": str(text)}}:
+            return "distress" in text.lower()
+    raise malformed("each item of a frame's content must be an ITIS code or text")
+
+
+def _frames(tim: Json) -> list[Json]:
+    return objects(tim.get("dataFrames"), "dataFrames")
+
+
+def _items(frame: Json) -> list[Json]:
+    choice = an_object(frame.get("content"), "content")
+    return [item for items in choice.values() for item in objects(items, "a frame's content")]
 
 
 def _without_the_vehicle(tim: Json) -> Json:
-    frames = tim.get("dataFrames")
-    if type(frames) is not list or not all(type(frame) is dict for frame in frames):
-        raise malformed("dataFrames must be an array of objects")
-    kept = [_only(frame, _HARMLESS_OF_FRAME) | _MANDATORY_BUT_EMPTY for frame in frames]
+    kept = [_only(frame, _HARMLESS_OF_FRAME) | _MANDATORY_BUT_EMPTY for frame in _frames(tim)]
     return _only(tim, _HARMLESS_OF_TIM) | {"dataFrames": kept}
 
 
-def _only(members: Json, names: tuple[str, ...]) -> dict[str, Any]:
+def _only(members: Json, names: tuple[str, ...]) -> Json:
     return {name: value for name, value in members.items() if name in names}

@@ -1,5 +1,6 @@
 """What must not get out. A number in a name is that of the leak in upstream."""
 
+import copy
 import json
 import logging
 import math
@@ -10,19 +11,23 @@ from itertools import islice
 import pytest
 from hypothesis import given, settings
 
+from ode.agents.flow import build_flow
 from ode.codecs.j2735 import decode_frame, encode_frame
-from ode.flow.records import Reason, Record, Reject, Trace
+from ode.codecs.uper import table
+from ode.flow.records import Arrival, Reason, Record, Reject, Trace
 from ode.flow.topics import TOPICS
+from ode.ingest.entries import datagram_record
 from ode.privacy import pseudonyms
 from ode.privacy.bsm import BsmFilter
 from ode.privacy.geofence import Geofence
 from ode.privacy.policy import Policy
-from ode.privacy.redaction import BSM, parse_field_list
+from ode.privacy.redaction import BSM, UNDECODED_PATHS, parse_field_list
 from ode.privacy.shapes import parse_map
 from ode.privacy.tim import TimFilter
 from ode.privacy.topics import FILTERED_BSM, FILTERED_TIM
 from ode.settings.privacy import PrivacySettings
 from tests.privacy.filtering import bsm_of, example, filtered, policy_of, run, safety_of
+from tests.support.flows import run_flow
 from tests.support.mutations import mutated
 from tests.support.shared import shared_json, shared_lines
 
@@ -176,7 +181,7 @@ def tim(**metadata):
 def distress_tim(**metadata):
     (vector,) = (each for each in shared_lines("j2735/vectors/TravelerInformation.jsonl") if "dnMsg" in each["source"])
     message = tim(odePacketID="D3BAFF020000000000", **metadata)
-    message["payload"]["data"] = vector["jer"]
+    message["payload"]["data"] = copy.deepcopy(vector["jer"])
     return message
 
 
@@ -198,15 +203,111 @@ def test_a_distress_call_keeps_what_happened_but_not_who_or_where(metadata):
     assert re.findall(r'D3BAFF|"lat"|"long?"|Distress', json.dumps(output)) == ["Distress"]
 
 
-@pytest.mark.parametrize("kind", ["BSM", "fenced BSM", "TIM"])
+def forwarded_over_udp(frame):
+    """What is published for a datagram."""
+    record = datagram_record(encode_frame(frame), "127.0.0.1", 0, None, "stream")
+    result = run_flow(build_flow(), [Arrival(record, 0, "127.0.0.1")])
+    (output,) = result.values(FILTERED_TIM) + result.values(FILTERED_BSM)
+    assert_valid_j2735(output)
+    return output
+
+
+def saying(*items, **metadata):
+    message = distress_tim(**metadata)
+    (frame,) = message["payload"]["data"]["value"]["TravelerInformation"]["dataFrames"]
+    if items:
+        frame["content"] = {"advisory": [{"item": item} for item in items]}
+    return message
+
+
+@pytest.mark.parametrize(
+    "items",
+    [[], [{"itis": 531}], [{"itis": 4103}, {"itis": 513}], [{"text": "DISTRESS"}]],
+    ids=["as logged", "disabled vehicle", "accident", "text alone"],
+)
+def test_a_distress_call_that_an_rsu_forwards_is_known_by_its_content(items):
+    output = forwarded_over_udp(saying(*items)["payload"]["data"])
+    assert re.findall(r'D3BAFF|"lat"|"long?"', json.dumps(output)) == []
+
+
+def test_an_agencys_tim_keeps_its_regions():
+    road_works = saying({"itis": 1025})["payload"]["data"]
+    assert forwarded_over_udp(road_works)["payload"]["data"] == road_works
+    for origin in ("TMC", "TMC_VIA_SAT", "TMC_VIA_SNMP"):
+        accident = saying({"itis": 513}, recordGeneratedBy=origin)
+        assert run(TimFilter(None), accident)["payload"] == accident["payload"]
+
+
+SECRET_HEX = b"VIN 1FTFW1".hex().upper()
+UNKNOWN_REGION = {"regionId": 130, "regExtValue": SECRET_HEX}
+
+
+def with_unknown_extensions():
+    message, regional = example(), {"regional": [UNKNOWN_REGION]}
+    special = {"description": {"typeEvent": 1, **regional}}
+    supplemental = {"classDetails": regional, "doNotUse5": {"msgs": [SECRET_HEX]}, **regional}
+    bsm_of(message).update(regional)
+    bsm_of(message)["partII"][1:] = [
+        {"partII-Id": 1, "partII-Value": {"SpecialVehicleExtensions": special}},
+        {"partII-Id": 2, "partII-Value": {"SupplementalVehicleExtensions": supplemental}},
+        {"partII-Id": 63, "partII-Value": SECRET_HEX},
+    ]
+    return message
+
+
+def test_no_undecoded_bytes_of_a_bsm_get_out_whatever_the_settings():
+    message = with_unknown_extensions()
+    outputs = [filtered(message, policy_of(config)) for config in ("campus-off", "campus-geofence")]
+    for output in [*outputs, forwarded_over_udp(message["payload"]["data"])]:
+        assert SECRET_HEX not in json.dumps(output)
+        assert [part["partII-Id"] for part in bsm_of(output)["partII"]] == [0, 1, 2]
+    del bsm_of(message)["partII"][:3]
+    assert bsm_of(forwarded_over_udp(message["payload"]["data"])).keys() == {"coreData"}
+
+
+def test_no_undecoded_bytes_of_a_tim_get_out_and_the_rest_of_it_stays():
+    frame = saying({"text": 'not "regExtValue":"AB"'})["payload"]["data"]
+    information = frame["value"]["TravelerInformation"]
+    (region,) = information["dataFrames"][0]["regions"]
+    for holder in (information, region, region["anchor"]):
+        holder["regional"] = [UNKNOWN_REGION]
+    region["description"]["path"]["offset"]["xy"]["nodes"][0]["delta"] = {"regional": UNKNOWN_REGION}
+    assert forwarded_over_udp(frame)["payload"]["data"] == json.loads(json.dumps(frame).replace(SECRET_HEX, ""))
+
+
+def free_bytes_in(ref, path):
+    """The paths of the members that can hold any amount of undecoded bytes."""
+    match kind := table.resolve(ref):
+        case table.Open():
+            return {path}.union(*(free_bytes_in(name, (*path, name)) for name in kind.types.values()))
+        case table.Sequence() | table.Choice():
+            members = kind.members | getattr(kind, "additions", {})
+            return set().union(*(free_bytes_in(member, (*path, name)) for name, member in members.items()))
+        case table.List():
+            return free_bytes_in(kind.element, path)
+    return {path} if isinstance(kind, table.Octets) and kind.bounds[0] != kind.bounds[1] else set()
+
+
+def test_the_type_table_has_no_other_place_for_undecoded_bytes():
+    holders = {path[:-1] for path in free_bytes_in("BasicSafetyMessage", BSM)}
+    assert holders == {*UNDECODED_PATHS, (*BSM, "partII")}
+    assert {path[-1] for path in free_bytes_in("TravelerInformation", ())} == {"regExtValue"}
+
+
+@pytest.mark.parametrize("kind", ["BSM", "fenced BSM", "TIM", "forwarded TIM"])
 def test_a_mutated_record_is_rejected_or_still_filtered(kind):
     bsm = example()
     bsm["metadata"] |= LOGGED
     bsm_of(bsm)["coreData"] |= {"lat": LAT, "long": LON}
-    step = TimFilter(None) if kind == "TIM" else BsmFilter(Policy() if kind == "BSM" else SQUARE)
+    step, message = {
+        "BSM": (BsmFilter(Policy()), bsm),
+        "fenced BSM": (BsmFilter(SQUARE), bsm),
+        "TIM": (TimFilter(None), distress_tim(recordType="dnMsg")),
+        "forwarded TIM": (TimFilter(None), distress_tim()),
+    }[kind]
 
     @settings(max_examples=400, derandomize=True, deadline=None)
-    @given(mutated([distress_tim(recordType="dnMsg") if kind == "TIM" else bsm]))
+    @given(mutated([message]))
     def check(value):
         try:
             records = step.filter(Record("input", value))
