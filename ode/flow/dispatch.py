@@ -1,12 +1,13 @@
 """Writes a record and hands it on, within the process, to the transforms that read its topic."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from ode.flow.counts import count
 from ode.flow.graph import Flow
 from ode.flow.ledger import Account, Ledger
-from ode.flow.records import Reason, Record, Reject
+from ode.flow.records import Reason, Record, Reject, without_passwords
 from ode.flow.steps import Transform
 from ode.flow.topics import INGRESS_REJECTS, OUTPUT_REJECTS, rejects_of
 
@@ -15,6 +16,9 @@ MAX_VALUE_BYTES = 900_000
 
 _TOGETHER = 32
 """Messages that go through one step before the next. Running the same code on several keeps it in the CPU's caches."""
+
+_QUOTATION = re.compile(r"""(?s)(?:\B'|["{<=]).*""")
+"""From where a reject's detail may be quoting its record."""
 
 Sink = Callable[[Record], None]
 _Work = list[tuple[Record, tuple[Record, Account | None] | None]]
@@ -51,9 +55,11 @@ class Dispatcher:
 
     def reject(self, record: Record, reject: Reject, topic: str | None = None) -> None:
         count(f"rejected_{reject.reason.name.lower()}")
-        value = record.value and record.value[:MAX_VALUE_BYTES]
-        topic = topic or rejects_of(record.topic)
-        self._sink(Record(topic, value, record.key, record.route, None, record.trace, reject.with_traceback(None)))
+        key, value = (data and without_passwords(data) for data in (record.key, record.value))
+        if value != record.value:
+            reject = Reject(reject.reason, _QUOTATION.sub("…", reject.detail))
+        topic, value = topic or rejects_of(record.topic), value and value[:MAX_VALUE_BYTES]
+        self._sink(Record(topic, value, key, record.route, None, record.trace, reject.with_traceback(None)))
 
     def _count_settled(self, record: Record, ledger: Ledger) -> None:
         account = ledger.receive(record)

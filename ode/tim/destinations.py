@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, PlainSerializer, model_validator
 
+from ode.flow.records import MASK
 from ode.tim.fields import Model, Text, Time, between, fault, hex_digits, matching, one_of
 from ode.tim.regions import Position
 
-MASK = "*"
 MAX_RSUS = 500
 NO_RECORD_ID = "00000000"
 TIMES_TO_LIVE = {
