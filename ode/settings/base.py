@@ -1,9 +1,21 @@
-from typing import Self
+from typing import Annotated, Self, TypeVar
 
-from pydantic import ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from pydantic import BeforeValidator, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from ode.errors import UserError
+
+T = TypeVar("T")
+
+
+def items_of(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+CommaList = Annotated[
+    tuple[T, ...], NoDecode, BeforeValidator(lambda given: items_of(given) if isinstance(given, str) else given)
+]
+"""Items with commas or white space between them."""
 
 
 class Settings(BaseSettings):

@@ -2,12 +2,10 @@
 
 import socket
 from ipaddress import ip_address
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field, IPvAnyNetwork, SecretStr
-from pydantic_settings import NoDecode
+from pydantic import Field, IPvAnyNetwork, SecretStr
 
-from ode.settings.base import Settings
+from ode.settings.base import CommaList, Settings
 
 
 def is_loopback(host: str) -> bool:
@@ -25,11 +23,7 @@ class HttpSettings(Settings, title="HTTP"):
     ode_http_token: SecretStr | None = Field(None, min_length=16)
     """Lets in a client that sends it as a bearer token, or as the password of basic authentication. All workers
     share it."""
-    ode_http_allowed_networks: Annotated[
-        tuple[IPvAnyNetwork, ...],
-        NoDecode,
-        BeforeValidator(lambda text: text.replace(",", " ").split() if isinstance(text, str) else text),
-    ] = ()
+    ode_http_allowed_networks: CommaList[IPvAnyNetwork] = ()
     """Clients that need no token, such as `10.1.0.0/16,10.2.0.7`. With no token, list the other workers too."""
     ode_http_advertised_host: str | None = None
     """The name or address by which other workers and browsers reach this one. Unset: the address that it listens on,

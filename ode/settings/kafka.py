@@ -1,16 +1,17 @@
 """Where Kafka is, how to log in, and what the topics are called and keep."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, field_validator, model_validator
 
-from ode.settings.base import Settings
+from ode.settings.base import Settings, items_of
 
 _Upper = BeforeValidator(str.upper)
 
 
 class KafkaSettings(Settings, title="Kafka"):
-    ode_kafka_brokers: str = Field("127.0.0.1:9092", pattern=r"^\s*[^\s,/]+:\d{1,5}\s*(,\s*[^\s,/]+:\d{1,5}\s*)*$")
+    ode_kafka_brokers: str = "127.0.0.1:9092"
     """Bootstrap servers, as `host:port` with commas between. When it is unset, `ode up` runs a local broker."""
     kafka_type: str = ""
     """`CONFLUENT` logs in with SASL PLAIN over TLS, using the next two."""
@@ -46,6 +47,13 @@ class KafkaSettings(Settings, title="Kafka"):
     kafka_topic_retention_bytes: int = Field(2 << 30, ge=1 << 24)
     """The size cap of each partition of a new message, event or reject topic."""
 
+    @field_validator("ode_kafka_brokers")
+    @classmethod
+    def _are_servers(cls, text: str) -> str:
+        if not all(re.fullmatch(r"[^/;]+:\d{1,5}", server) for server in items_of(text) or [""]):
+            raise ValueError("must be host:port, with commas between several")
+        return text
+
     @model_validator(mode="after")
     def _login_is_whole(self) -> Self:
         if self.protocol.startswith("SASL") and None in self.login:
@@ -59,7 +67,7 @@ class KafkaSettings(Settings, title="Kafka"):
 
     @property
     def servers(self) -> list[str]:
-        return [server.strip() for server in self.ode_kafka_brokers.split(",")]
+        return items_of(self.ode_kafka_brokers)
 
     @property
     def protocol(self) -> str:

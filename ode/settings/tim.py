@@ -1,10 +1,9 @@
 from ipaddress import ip_network
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, HttpUrl, SecretStr, field_validator
-from pydantic_settings import NoDecode
+from pydantic import BeforeValidator, Field, HttpUrl, PlainValidator, SecretStr, field_validator
 
-from ode.settings.base import Settings
+from ode.settings.base import CommaList, Settings
 from ode.tim.credentials import SHORTEST_PASSWORD, Keyring, Listed
 from ode.tim.destinations import canonical_address
 from ode.tim.routing import Policy
@@ -41,7 +40,7 @@ class TimSettings(Settings, title="Outbound TIM"):
     """The SNMPv3 user for a request that gives none. Used only at `ODE_RSU_ADDRESSES`."""
     ode_rsu_password: SecretStr | None = None
     """The SNMPv3 password for a request that gives none. Used only at `ODE_RSU_ADDRESSES`."""
-    ode_rsu_addresses: Annotated[tuple[Listed, ...], NoDecode] = ()
+    ode_rsu_addresses: CommaList[Annotated[Listed, PlainValidator(_listed)]] = ()
     """The IP addresses, networks and host names of your RSUs, separated by commas."""
     ode_rsu_snmp_port: int = Field(161, ge=1, le=65535)
     """The UDP port of every RSU's SNMP agent."""
@@ -52,11 +51,6 @@ class TimSettings(Settings, title="Outbound TIM"):
     ode_tim_retry_seconds: int = Field(900, ge=0, le=86_400)
     """How long after a TIM is accepted an RSU, signer or SDX that is down is still retried. Each gets 3 attempts at
     least."""
-
-    @field_validator("ode_rsu_addresses", mode="plain")
-    @classmethod
-    def _split(cls, entries: str | tuple[()]) -> tuple[Listed, ...]:
-        return tuple(map(_listed, entries.replace(",", " ").split())) if entries else ()
 
     @field_validator("ode_rsu_password")
     @classmethod

@@ -4,21 +4,13 @@ import os
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
-from pydantic_settings import NoDecode
+from pydantic import Field
 
 from ode.flow.topics import TOPICS
 from ode.ingest import messages, topics
-from ode.settings.base import Settings
+from ode.settings.base import CommaList, Settings
 from ode.settings.spring import spring_property
 
-CommaList = Annotated[
-    tuple[str, ...],
-    NoDecode,
-    BeforeValidator(
-        lambda text: [item.strip() for item in text.split(",") if item.strip()] if isinstance(text, str) else text
-    ),
-]
 _TopicName = Annotated[str, Field(pattern=r"^[\w.-]{1,200}$")]
 
 UPSTREAM_PROPERTIES = {
@@ -62,7 +54,7 @@ class TopicSettings(Settings, title="Topic names"):
     ode_topic_names: dict[str, _TopicName] = Field({})
     """Other names for topics, as JSON: `{"OdeBsmJson": "dot.bsm"}`. Upstream's variables, such as
     `ODE_KAFKA_TOPICS_JSON_BSM`, work too."""
-    ode_kafka_disabled_topics: CommaList = spring_property("ode.kafka.disabled-topics", ())
+    ode_kafka_disabled_topics: CommaList[str] = spring_property("ode.kafka.disabled-topics", ())
     """Topics not to write, with commas between. The steps after them still run. One that the monitor or TIM delivery
     reads back cannot be disabled."""
 
