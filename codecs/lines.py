@@ -9,7 +9,7 @@ from ode.codecs.captured import END_OF_TIME_MS, KEPT_DAMAGE_BYTES, Captured, Dam
 from ode.codecs.envelope import starts_with_frame
 from ode.codecs.errors import CodecError, EncodeError
 from ode.codecs.j2735 import encode_frame
-from ode.codecs.text import parse_json, read_entries
+from ode.codecs.text import is_json, parse_json, read_entries
 
 _MIN_HEX_DIGITS = 16
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -41,7 +41,7 @@ def read_lines(stream: IO[bytes]) -> Iterator[Captured | Damage]:
 
 def parse_line(line: str, where: str) -> Captured | Damage:
     try:
-        if line.startswith(("{", "[{")):
+        if is_json(line):
             return _from_json(line, where)
         if data := _hex_in(line):
             return Captured(data, where)
@@ -88,8 +88,6 @@ def _last_hex_groups(words: list[str]) -> list[str]:
 
 def _from_json(line: str, where: str) -> Captured:
     record = parse_json(line)
-    if isinstance(record, list):
-        raise CodecError("a JSON array on one line: put each record on a line of its own")
     # `ode tap` and `ode analyze` write a record as `value`, beside its key.
     if "messageId" not in record and isinstance(record.get("value"), dict):
         record = record["value"]

@@ -114,7 +114,7 @@ def test_line_endings_marks_and_blank_lines_change_nothing(ending):
         ('{"hex": "00', Fault.MALFORMED_RECORD, "not valid JSON"),
         ('{"hex": 14}', Fault.MALFORMED_RECORD, "hex is not pairs of hex digits"),
         ('{"speed": 3}', Fault.MALFORMED_RECORD, "JSON with no message"),
-        ('[{"hex": "00"}]', Fault.MALFORMED_RECORD, "JSON array"),
+        ('[{"hex": "00"', Fault.MALFORMED_RECORD, "not valid JSON"),
         ('{"hex": "00", "time": "2025-06-25 09:35"}', Fault.MALFORMED_RECORD, "no time zone"),
         ('{"hex": "00", "time": 12.5}', Fault.MALFORMED_RECORD, "nor seconds or milliseconds"),
         ('{"messageId": 20, "value": {}}', Fault.MALFORMED_RECORD, "not a valid MessageFrame"),
@@ -154,12 +154,32 @@ ODE_RECORD = {"metadata": METADATA, "payload": {"data": bsm_jer()}}
     ],
 )
 def test_json_records_give_their_bytes_time_and_sender(record, time_ms, sender):
+    one_line, indented = json.dumps(record), json.dumps(record, indent=2)
     for text in (
-        f"{json.dumps(record)}\n" * 2,
-        f"{json.dumps(record, indent=2)}\n" * 2,
+        f"{one_line}\n" * 2,
+        f"{indented}\n" * 2,
+        json.dumps([record] * 2),
+        json.dumps([record] * 2, indent=0),
         json.dumps([record] * 2, indent=1),
+        f"[{one_line},\n{one_line}]",
+        f"[{indented},\n{indented}]",  # MongoDB Compass.
+        f"[ {indented}, {indented} ]",  # Jackson.
     ):
         assert [(item.data, item.time_ms, item.sender) for item in read(text)] == [(BSM, time_ms, sender)] * 2
+
+
+@pytest.mark.parametrize("kept_lines", [2, 4, 12, -1])
+def test_an_indented_object_that_is_cut_off_costs_only_itself(kept_lines):
+    lines = json.dumps(ODE_RECORD, indent=2).splitlines()
+    damage, *rest = read("\n".join([*lines[:kept_lines], *lines, *lines]))
+    assert (damage.fault, damage.where) == (Fault.MALFORMED_RECORD, "line 1")
+    assert [(item.data, item.time_ms) for item in rest] == [(BSM, TIME_MS)] * 2
+
+
+def test_a_bad_item_of_an_array_on_one_line_costs_only_itself():
+    good, *bad = read(json.dumps([{"hex": HEX}, {"speed": 3}, 7]))
+    assert good == Captured(BSM, "line 1, item 1")
+    assert [damage.where for damage in bad] == ["line 1, item 2", "line 1, item 3"]
 
 
 @pytest.mark.parametrize(
