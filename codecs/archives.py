@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import struct
 import tempfile
@@ -24,6 +25,8 @@ _GZIP, _ZIP = b"\x1f\x8b\x08", b"PK\x03\x04"
 _CHUNK_BYTES = 65_536
 _MAX_ZIP_DIRECTORY_BYTES = 400 * MAX_ZIP_ENTRIES
 _ZIP_ENTRY_HEADER = struct.Struct("<8xH16xHH")
+# A folder, or what macOS adds to one.
+_NOT_A_USERS_FILE = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 # What gzip, zipfile and zlib raise between them for bad bytes. OSError includes a seek to a wild offset.
 _UNPACK_ERRORS = (OSError, EOFError, ValueError, RuntimeError, OverflowError, zlib.error, zipfile.BadZipFile)
 
@@ -155,8 +158,7 @@ def _zip_parts(stream: IO[bytes]) -> list[Part]:
         archive = zipfile.ZipFile(cast(IO[bytes], _ZipSource(stream)))
     except _UNPACK_ERRORS:
         return [Part(None, partial(_salvaged_chunks, stream))]
-    # macOS adds a shadow of each file under __MACOSX/.
-    entries = [e for e in archive.infolist() if not e.filename.endswith("/") and not e.filename.startswith("__MACOSX/")]
+    entries = [entry for entry in archive.infolist() if not _NOT_A_USERS_FILE.search(entry.filename)]
     if len(entries) > MAX_ZIP_ENTRIES:
         raise TooLargeError(f"a zip may hold at most {MAX_ZIP_ENTRIES:,} files")
     _check_expanded(sum(entry.file_size for entry in entries))

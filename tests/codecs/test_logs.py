@@ -86,7 +86,9 @@ def test_odd_values_and_payloads_do_not_fail_the_file():
 
 
 def test_the_files_of_a_zip_are_one_bundle():
-    data = zipped({"a": LOG, "__MACOSX/._a": b"\0\5\x16\7", "b": b"\n".join(RECORDS)})
+    data = zipped(
+        {"a": LOG, "__MACOSX/._a": b"\0\5\x16\7", "logs/.DS_Store": b"\0\0\0\1Bud1", "b": b"\n".join(RECORDS)}
+    )
     records = list(read_log(io.BytesIO(data), "bsmTx.zip"))
     assert [(record.log.index, record.log.count) for record in records] == [(n, 20) for n in range(20)]
     assert records[11].where == f"b, byte {SIZE + 1}"
