@@ -7,18 +7,17 @@ import shutil
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from http import HTTPStatus
+from itertools import count
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import faust
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
+from ode.runtime.node import Node
 from ode.runtime.upload_folders import MAX_NAME_BYTES, UPLOADING_PREFIX, is_unfinished
 from ode.settings.uploads import UploadSettings
-
-if TYPE_CHECKING:
-    from ode.runtime.node import Node
 
 KINDS = ("bsmlog", "obulog")
 MIN_FREE_BYTES = 512 * 2**20
@@ -36,7 +35,7 @@ class _RefusedError(Exception):
         self.status = status
 
 
-def register(app: faust.App, node: "Node") -> None:
+def register(app: faust.App, node: Node) -> None:
     settings = UploadSettings.load()
 
     @app.page("/upload/{kind}")
@@ -134,7 +133,20 @@ def _create(path: Path) -> IO[bytes]:
 def _commit(file: IO[bytes], temporary: Path, target: Path) -> None:
     file.flush()
     os.fsync(file.fileno())
-    temporary.replace(target)
+    temporary.replace(_reserve(target))
+
+
+def _reserve(target: Path) -> Path:
+    """Another vehicle's log may be waiting under the same name. The importer looks in subfolders too."""
+    place, numbers = target, count(1)
+    while True:
+        try:
+            place.parent.mkdir(exist_ok=True)
+            place.touch(exist_ok=False)
+        except FileExistsError:
+            place = target.parent / f"namesakes-{next(numbers)}" / target.name
+        else:
+            return place
 
 
 def _too_large(max_bytes: int) -> _RefusedError:

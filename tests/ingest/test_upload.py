@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
+from ode.runtime.upload_folders import list_files
 from ode.settings.uploads import UploadSettings
 from ode.web import uploads
 from tests.ingest.inbound import FORM_HEADERS, form
@@ -46,10 +47,18 @@ async def in_pieces(*pieces):
 
 
 @pytest.mark.parametrize("kind", ["bsmlog", "OBULog"])
-async def test_a_file_is_stored_under_its_own_name_and_replaces_a_namesake(post, settings, kind):
-    for content in (b"first", b"\r\n--" * (LIMIT // 4)):
-        assert await post(form("rxMsg_fe80%3A%3A1.csv", content), kind) == (200, {"Success": "True"})
-        assert stored(settings) == {"rxMsg_fe80%3A%3A1.csv": content}
+async def test_a_file_is_stored_under_its_own_name(post, settings, kind):
+    content = b"\r\n--" * (LIMIT // 4)
+    assert await post(form("rxMsg_fe80%3A%3A1.csv", content), kind) == (200, {"Success": "True"})
+    assert stored(settings) == {"rxMsg_fe80%3A%3A1.csv": content}
+
+
+async def test_vehicles_that_give_their_logs_the_same_name_lose_none(post, settings):
+    contents = [b"first", b"second", b"third"]
+    answers = await asyncio.gather(*(post(form("bsmTx.gz", content)) for content in contents))
+    assert [status for status, _ in answers] == [200] * 3
+    waiting = list_files(settings.watched)
+    assert sorted((path.name, path.read_bytes()) for path in waiting) == [("bsmTx.gz", each) for each in contents]
 
 
 async def test_other_fields_may_come_first(post, settings):
