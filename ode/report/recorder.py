@@ -40,6 +40,8 @@ class History:
     layout: bytes | None = None
     traits: Trait = Trait.NONE
     totals: Counter[str] = field(default_factory=Counter)
+    heard_ms: dict[str, int] = field(default_factory=dict)
+    """When each kind of message came last."""
     streams: dict[tuple[str, str], Arrivals] = field(default_factory=dict)
     """By kind of message and RSU."""
     missing: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -74,6 +76,7 @@ class History:
         time_ms, stream = message.received_ms, (kind, message.rsu_id)
         self.first_ms, self.last_ms = min(self.first_ms, time_ms), max(self.last_ms, time_ms)
         self.totals[kind] += 1
+        self.heard_ms[kind] = max(self.heard_ms.get(kind, 0), time_ms)
         if record.trace.traits:
             self.traits |= record.trace.traits
         if stream not in self.streams and len(self.streams) < MAX_STREAMS:

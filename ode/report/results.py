@@ -4,9 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ode.flow.ledger import Statement, statement
 from ode.flow.offline import OfflineRun
-from ode.monitor.notifications import Verdict
+from ode.monitor.notifications import Finding, Verdict
 from ode.monitor.signals.message_count import BSM
 from ode.report.recorder import History, Recorder
 from ode.report.verdicts import FAULTY, HEALTHS, HEALTHY, Json, health_of, judge, verdict_on
@@ -80,12 +82,18 @@ def conclude(run: OfflineRun, recorder: Recorder) -> Results:
 
 
 def _judge(history: History) -> Judged:
-    findings = history.findings.values()
+    findings = [_as_last_known(finding, history) for finding in history.findings.values()]
     unheard = {"MAP", "SPaT"} - history.totals.keys()
     checks = judge(findings, history.tested, history.traits, unheard)
     # In a recording it does not matter whether a fault lasted to the end.
     checks.sort(key=lambda each: HEALTHS.index(each["severity"] if each["findings"] else HEALTHY))
     return Judged(history, health_of(findings), checks)
+
+
+def _as_last_known(finding: Finding, history: History) -> Finding:
+    """A check ends a fault that it no longer sees, even if that is only because the messages stopped."""
+    heard_ms = (time_ms for kind, time_ms in history.heard_ms.items() if kind in finding.check.needs)
+    return finding if max(heard_ms, default=0) > finding.last_seen_ms else replace(finding, ended_ms=None)
 
 
 def _in_brief(checks: list[Json]) -> Json:

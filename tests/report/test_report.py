@@ -45,6 +45,14 @@ def test_a_fault_is_kept_although_the_checks_start_afresh(jump_ms, tmp_path):
     assert summary["intersections"][0]["checks"]["SignalStateConflict"]["verdict"] in ("failed", "recovered")
 
 
+@pytest.mark.parametrize(("later_maps", "verdict"), [(False, "failed"), (True, "recovered")])
+def test_a_fault_has_ended_only_if_later_messages_show_that(later_maps, verdict, tmp_path):
+    faulty_map = next(each for each in traffic(1, "map-minimum-data:1") if each.type is MAP)
+    later = [each for each in traffic(40, start_ms=DEFAULT_START_MS + 1000) if later_maps or each.type is SPAT]
+    _, summary, _ = report_of([faulty_map, *later], tmp_path)
+    assert summary["intersections"][0]["checks"]["MapMinimumData"]["verdict"] == verdict
+
+
 def test_a_region_with_no_map_passes_no_check_of_maps(tmp_path):
     _, summary, _ = report_of(traffic(12, "reference-alignment:1"), tmp_path)
     spats_only, maps_only = summary["intersections"]
@@ -77,6 +85,13 @@ def test_real_maps_are_drawn(tmp_path):
         assert analyze(tmp_path, path).exit_code == 0
         html = (tmp_path / "report.html").read_text()
         assert html.count("data-lane=") >= 18 and "data-link=" in html
+
+
+@pytest.mark.system
+def test_twelve_reports_of_five_busy_minutes_would_fit_in_the_5_mb_allowed_for_an_hour(tmp_path):
+    html, _, _ = report_of(traffic(300, "conflict:1", "spat-minimum-data:1", vehicles=20), tmp_path)
+    assert html.count('class="passage') > 50
+    assert 12 * len(html.encode()) < 5_000_000
 
 
 @pytest.mark.system
