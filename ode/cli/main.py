@@ -1,5 +1,6 @@
 """The `ode` command. Each subcommand is the `command` of the module of the same name."""
 
+import errno
 import importlib
 from typing import Any
 
@@ -28,6 +29,8 @@ class _Commands(click.Group):
         except UserError as error:
             raise click.ClickException(str(error)) from None
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise click.ClickException(str(error.strerror)) from None
             if error.filename is None:
                 raise
             raise click.ClickException(f"{error.filename}: {error.strerror}") from None

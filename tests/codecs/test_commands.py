@@ -4,6 +4,8 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -11,6 +13,7 @@ from click.testing import CliRunner
 from benchmarks.decoding import measure
 from ode.cli.main import main
 from tests.support import wire
+from tests.support.product import ODE
 
 BSM = wire.bsm()
 HEX, JER = BSM.hex().upper(), json.dumps(wire.bsm_jer(), separators=(",", ":"))
@@ -83,15 +86,24 @@ def test_a_long_file_shows_progress_on_a_terminal_and_leaves_the_results_alone(t
     path = tmp_path / "[long].txt"
     path.write_text(f"{HEX}\n" * 7000)
     screen, terminal = pty.openpty()
-    try:
-        command = [sys.executable, "-m", "ode.cli", "decode", path]
-        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"})
-        assert (result.returncode, result.stdout) == (0, f"{JER}\n".encode() * 7000)
-        os.set_blocking(screen, False)
-        assert b"[long].txt" in os.read(screen, 4096)
-    finally:
-        os.close(screen)
-        os.close(terminal)
+    with (tmp_path / "out").open("wb") as out:
+        process = subprocess.Popen([*ODE, "decode", path], stdout=out, stderr=terminal, env={"TERM": "xterm"})
+    os.close(terminal)
+    shown = b""
+    # Unread, the terminal would fill and stop the command. Linux reports its end as an error.
+    with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):
+        while more := reader.read(4096):
+            shown += more
+    assert (process.wait(), (tmp_path / "out").read_text()) == (0, f"{JER}\n" * 7000)
+    assert b"[long].txt" in shown
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_gets_one_line():
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run([*ODE, "decode", *[HEX] * 100], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert result.returncode != 0
+    assert result.stderr.startswith("Error: No space left on device\n") and "Traceback" not in result.stderr
 
 
 def test_the_benchmark_gives_its_figures_for_each_kind():
