@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import click
 
 from ode.cli.recordings import open_recordings
+from ode.errors import UserError
 from ode.flow.topics import INGRESS_REJECTS
 from ode.runtime.commands import run_until_stopped
 from ode.runtime.replay import replay
@@ -32,5 +33,7 @@ def command(files: tuple[str, ...], speed: float) -> None:
             written = await replay(arrivals, speed, stop)
             rejected = written.pop(INGRESS_REJECTS, 0)
             click.echo(f"Replayed {written.total()} messages; {rejected} rejected to {INGRESS_REJECTS}.", err=True)
+            if not written.total() and not stop.is_set():
+                raise UserError(f"no J2735 message was found in {', '.join(files)}: `ode decode` says why")
 
         run_until_stopped(work)

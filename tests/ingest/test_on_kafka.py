@@ -102,3 +102,6 @@ def test_every_inbound_flow_reaches_each_of_its_topics(kafka, tmp_path):
         wait_until(lambda: not any((uploads / "bsmlog").iterdir()), what="the logs to be moved")
         assert [path.name for path in (uploads / "failed").iterdir()] == ["misnamed"]
         assert len(list((uploads / "backup").iterdir())) == len(BY_FILE) + 1
+
+        replay = product.ode("replay", uploads / "failed" / "misnamed")
+        assert replay.returncode == 1 and "no J2735 message was found" in replay.stderr
