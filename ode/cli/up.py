@@ -9,7 +9,7 @@ import click
 from ode.cli.broker import data_dir_option
 from ode.local import data_folder
 from ode.local.locks import exclusive_use
-from ode.local.ports import LOOPBACK, require_free
+from ode.local.ports import LOOPBACK
 from ode.local.stack import is_healthy, start_kafka, start_module
 from ode.local.supervisor import Supervisor, until_signalled
 from ode.settings.http import HttpSettings
@@ -17,6 +17,7 @@ from ode.settings.kafka import KafkaSettings
 from ode.settings.local import LocalSettings
 from ode.settings.receivers import ReceiverSettings
 from ode.simulator.roadside import demo_environment
+from ode.web.access import check_listener
 
 _REACHED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}
 
@@ -38,7 +39,7 @@ def command(data_dir: Path, demo: bool) -> None:
 
     with until_signalled(), exclusive_use(data_dir), Supervisor() as supervisor:
         # Another server on this port could answer for our worker's health.
-        require_free(http.ode_http_host, http.ode_http_port, "check ODE_HTTP_HOST, or set ODE_HTTP_PORT to a free port")
+        check_listener(http.ode_http_host, http.ode_http_port, http)
         environment["ODE_SECRET_KEY"] = environment.get("ODE_SECRET_KEY") or data_folder.secret_key(data_dir)
         if "ode_kafka_brokers" not in kafka.model_fields_set:
             environment["ODE_KAFKA_BROKERS"] = start_kafka(supervisor, data_dir, local.ode_local_kafka_port)

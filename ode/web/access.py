@@ -1,7 +1,6 @@
 """Who may use the HTTP port."""
 
 import hmac
-import socket
 from collections.abc import Awaitable, Callable
 from ipaddress import IPv6Address, ip_address
 
@@ -10,6 +9,7 @@ from aiohttp.typedefs import Middleware
 from yarl import URL
 
 from ode.errors import UserError
+from ode.local.ports import require_free
 from ode.settings.http import HttpSettings, is_loopback
 
 _OPEN_PATH = "/health"
@@ -19,13 +19,7 @@ _READS = ("GET", "HEAD")
 def check_listener(host: str, port: int, settings: HttpSettings) -> None:
     if not is_loopback(host) and not (settings.ode_http_token or settings.ode_http_allowed_networks):
         raise UserError(f"HTTP on {host} would be open to anyone: set ODE_HTTP_TOKEN or ODE_HTTP_ALLOWED_NETWORKS")
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        cause = (error.strerror or "").partition(" (")[0]
-        raise UserError(
-            f"cannot listen for HTTP on {host}:{port} ({cause}): set ODE_HTTP_PORT or ODE_HTTP_HOST"
-        ) from None
+    require_free(host, port, "check ODE_HTTP_HOST, or set ODE_HTTP_PORT to a free port")
 
 
 def guard(settings: HttpSettings) -> Middleware:

@@ -1,6 +1,10 @@
+import json
 import signal
 import socket
 import uuid
+from contextlib import suppress
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
 
@@ -15,13 +19,20 @@ def on_shared_kafka(kafka):
     return {**free_ports(), "ODE_KAFKA_BROKERS": kafka.address, "ODE_NAMESPACE": f"{uuid.uuid4().hex[:8]}."}
 
 
+def shows_the_planted_fault(address):
+    with suppress(HTTPError), urlopen(f"{address}api/intersections") as answer:
+        rows = json.load(answer)
+        return len(rows) > 3 and sum("Conflicting movements" in row["failing"] for row in rows) == 1
+
+
 @pytest.mark.kafka
-def test_the_demo_gives_events_restarts_a_killed_child_and_leaves_nothing_after_ctrl_c(tmp_path):
+def test_the_demo_shows_a_fault_gives_events_restarts_a_killed_child_and_leaves_nothing_after_ctrl_c(tmp_path):
     ports = free_ports()
     with launched([*UP, "--demo"], tmp_path, **ports) as up:
         address = up.address()
         assert address == f"http://127.0.0.1:{ports['ODE_HTTP_PORT']}/"
         assert health(ports)
+        wait_until(lambda: shows_the_planted_fault(address), 180, "several intersections, one with a conflict")
         key = (tmp_path / "ode-data/secret-key").read_text().strip()
         assert up.child("worker").environ()["ODE_SECRET_KEY"] == key
 
@@ -51,7 +62,7 @@ def test_with_a_cluster_and_a_key_of_the_users_own_it_makes_neither(on_shared_ka
 
 
 @pytest.mark.kafka
-def test_a_child_that_cannot_start_ends_the_whole_with_its_one_line(on_shared_kafka, tmp_path):
+def test_fault_14_a_child_that_cannot_start_ends_the_whole_with_its_one_line(on_shared_kafka, tmp_path):
     port = on_shared_kafka["ODE_RECEIVERS_BSM_RECEIVER_PORT"]
     with socket.socket(type=socket.SOCK_DGRAM) as other:
         other.bind(("127.0.0.1", port))
@@ -65,15 +76,20 @@ def test_a_child_that_cannot_start_ends_the_whole_with_its_one_line(on_shared_ka
 @pytest.mark.kafka
 def test_ctrl_c_while_kafka_is_starting_leaves_nothing(tmp_path):
     with launched(UP, tmp_path, **free_ports()) as up:
-        wait_until(lambda: up.child("kafka.Kafka") and (tmp_path / "ode-data/kafka/node-1/server.log").exists(), 300)
+        kafka = wait_until(lambda: up.child("kafka.Kafka"), 300, "Kafka's process")
+        wait_until(kafka.net_connections, 180, "its first socket")
         up.stop(signal.SIGINT)
 
 
-@pytest.mark.parametrize("mistake", ["port in use", "bad setting"])
+@pytest.mark.parametrize("mistake", ["port in use", "bad setting", "open to anyone"])
 def test_a_mistake_that_can_be_seen_at_once_gets_one_line_and_starts_nothing(mistake, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as other:
-        port = other.getsockname()[1] if mistake == "port in use" else "http"
-        with launched(UP, tmp_path, **free_ports() | {"ODE_HTTP_PORT": port}) as up:
-            assert "ODE_HTTP_PORT" in up.failure()
+        name, value = {
+            "port in use": ("ODE_HTTP_PORT", other.getsockname()[1]),
+            "bad setting": ("ODE_HTTP_PORT", "http"),
+            "open to anyone": ("ODE_HTTP_HOST", "0.0.0.0"),
+        }[mistake]
+        with launched(UP, tmp_path, **free_ports() | {name: value}) as up:
+            assert ("ODE_HTTP_TOKEN" if mistake == "open to anyone" else name) in up.failure()
     assert len(up.errors.splitlines()) == 1
     assert not (tmp_path / "ode-data/kafka").exists()
