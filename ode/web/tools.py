@@ -49,7 +49,7 @@ async def _decode(turn: asyncio.Lock, request: web.Request) -> web.Response:
 
 async def _run_decoder(data: bytes, name: str) -> bytes:
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "ode.web.decoder", name, stdin=PIPE, stdout=PIPE
+        sys.executable, "-P", "-m", "ode.web.decoder", name, stdin=PIPE, stdout=PIPE
     )
     try:
         output, _ = await process.communicate(data)
