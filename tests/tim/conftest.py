@@ -1,5 +1,6 @@
 import pytest
 
+from ode.local.ports import free_port
 from ode.simulator.roadside_rsu import SimulatedRsu
 from ode.simulator.roadside_services import SimulatedServices
 from tests.support.tim import API_KEY, PASSWORD, USERNAME, running_bench
@@ -7,7 +8,8 @@ from tests.support.tim import API_KEY, PASSWORD, USERNAME, running_bench
 
 @pytest.fixture
 async def agent():
-    async with SimulatedRsu(USERNAME, PASSWORD).listening("127.0.0.1", 0) as rsu:
+    # On a port that an earlier test had, the client would first call the agent that it remembers there.
+    async with SimulatedRsu(USERNAME, PASSWORD).listening("127.0.0.1", free_port()) as rsu:
         yield rsu
 
 

@@ -4,11 +4,13 @@ import json
 
 import pytest
 
+from ode.clock import now_ms
 from ode.codecs import j2735
 from ode.codecs.envelope import find_frame
 from ode.flow.records import Reason, Record
 from ode.flow.topics import rejects_of
 from ode.ingest.topics import TIM_JSON
+from ode.outbound import attempts
 from ode.outbound.errors import DeliveryError
 from ode.outbound.rsu import RsuTable
 from ode.simulator.roadside_rsu import SimulatedRsu
@@ -39,7 +41,7 @@ def delete(bench):
 
 @pytest.mark.parametrize("for_rsu", [False, True])
 @pytest.mark.parametrize("for_sdx", [False, True])
-async def test_each_destination_gets_the_whole_tim_signed_or_bare(start, agent, services, for_rsu, for_sdx):
+async def test_fault_9_each_destination_gets_the_whole_tim_signed_or_bare(start, agent, services, for_rsu, for_sdx):
     async with start(DATA_SIGNING_ENABLED_RSU=str(for_rsu), DATA_SIGNING_ENABLED_SDW=str(for_sdx)) as bench:
         report = await bench.deliver(request(rsu(), sdw=SDW))
     assert (report["state"], states(report)) == ("delivered", {ROW: "delivered", RECORD: "delivered"})
@@ -58,7 +60,7 @@ async def test_each_destination_gets_the_whole_tim_signed_or_bare(start, agent, 
     assert len(bench.values(topics.CERT_EXPIRY)) == (for_rsu or for_sdx)
 
 
-async def test_either_spelling_names_the_sdx_record_and_request_ids_differ(start, services):
+async def test_fault_15_either_spelling_names_the_sdx_record_and_request_ids_differ(start, services):
     region = {"serviceRegion": SDW["serviceRegion"], "estimatedRemovalDate": "2026-04-01"}
     async with start() as bench:
         for spelling in ("recordId", "recordID"):
@@ -67,6 +69,26 @@ async def test_either_spelling_names_the_sdx_record_and_request_ids_differ(start
     assert len({wrapper["requestID"] for wrapper in wrappers(services)}) == 2
     assert services.deposits[0] == {"encodeType": "hex", **bench.values(topics.SDX_INPUT)[0]}
     assert services.deposits[0]["estimatedRemovalDate"] == "2026-04-01"
+
+
+@pytest.mark.parametrize("year", [1970, 2999])
+async def test_a_fresh_request_is_delivered_whatever_its_dates(start, agent, services, year):
+    body = json.loads(json.dumps(request(rsu(), sdw=SDW)).replace("2026-", f"{year}-"))
+    async with start() as bench:
+        assert (await bench.deliver(body))["state"] == "delivered"
+    for received in (agent.payloads()[7], *at_sdx(services)):
+        tim = j2735.decode_frame(find_frame(received).frame)["value"]["TravelerInformation"]
+        assert tim["dataFrames"][0]["startYear"] == year
+
+
+async def test_retries_end_once_their_window_has_passed(start, services, monkeypatch):
+    services.outages[SDX_PATH] = 500
+    async with start(**PATIENT) as bench:
+        tim_id = await bench.post(request(sdw=SDW))
+        await until(lambda: bench.values(topics.DELIVERIES)[-1]["attempts"] > 3)
+        monkeypatch.setattr(attempts, "now_ms", lambda: now_ms() + 600_000)
+        await bench.settle()
+        assert (await bench.desk.status(tim_id))["state"] == "failed"
 
 
 async def test_a_signature_that_expires_before_the_tim_gets_a_warning(start):
@@ -119,7 +141,7 @@ async def test_each_rsu_ends_in_its_true_state(start, agent):
     ] * 3
 
 
-async def test_a_signer_that_is_down_holds_back_only_what_needs_it(start, agent, services):
+async def test_fault_11_a_signer_that_is_down_holds_back_only_what_needs_it(start, agent, services):
     services.outages["/sign"] = 502
     async with start() as bench:
         report = await bench.deliver(request(rsu(), sdw=SDW))
@@ -151,14 +173,14 @@ async def test_a_tim_that_outgrows_the_sdx_once_signed_fails_only_there(start, s
     assert report["destinations"][1]["reason"].endswith("the limit is 1400")
 
 
-@pytest.mark.parametrize(("status", "attempts"), [(500, 3), (429, 3), (400, 1), (302, 1)])
-async def test_the_sdx_is_retried_only_if_that_may_help_and_a_failure_is_kept(start, services, status, attempts):
+@pytest.mark.parametrize(("status", "tries"), [(500, 3), (429, 3), (400, 1), (302, 1)])
+async def test_fault_13_the_sdx_is_retried_only_if_that_may_help_and_a_failure_is_kept(start, services, status, tries):
     services.outages[SDX_PATH] = status
     async with start() as bench:
         (outcome,) = (await bench.deliver(request(sdw=SDW)))["destinations"]
     assert (outcome["state"], outcome["attempts"], outcome["reason"]) == (
         "failed",
-        attempts,
+        tries,
         f"the SDX answered {status}",
     )
     assert bench.values(rejects_of(topics.SDX_INPUT)) == bench.values(topics.SDX_INPUT)

@@ -6,16 +6,19 @@ import re
 import shlex
 import subprocess
 import threading
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from jsonschema import Draft202012Validator
 
+from ode.codecs import j2735
+from ode.codecs.envelope import find_frame
 from ode.ingest.topics import TIM_JSON
 from ode.simulator.roadside_rsu import SimulatedRsu
-from ode.simulator.roadside_services import SimulatedServices
+from ode.simulator.roadside_services import SimulatedServices, wrap_as_signed
 from ode.tim import topics
 from tests.support.kafka import free_port, wait_until
 from tests.support.product import ODE, Product
@@ -39,6 +42,7 @@ pytestmark = pytest.mark.kafka
 
 ROOT = Path(__file__).resolve().parents[2]
 TOKEN = "a-token-of-enough-length"
+WRITES = (("POST", "/tim"), ("PUT", "/tim"), ("DELETE", "/tim?index=7"), ("POST", "/tim/query"))
 
 
 class Roadside:
@@ -82,11 +86,16 @@ def send(worker, body, method="POST", wait=60):
     return report
 
 
+def outcomes(report):
+    return [(entry["state"], entry.get("reason", "").partition(",")[0]) for entry in report["destinations"]]
+
+
 class TestTwoWorkers:
     @pytest.fixture(scope="class")
     @staticmethod
     def product(kafka, roadside, tmp_path_factory):
-        with Product(kafka, tmp_path_factory.mktemp("tim"), ODE_TIM_RETRY_SECONDS="0", **roadside.environment) as run:
+        variables = roadside.environment | {"ODE_TIM_RETRY_SECONDS": "0", "ODE_HTTP_ALLOWED_NETWORKS": "127.0.0.1"}
+        with Product(kafka, tmp_path_factory.mktemp("tim"), **variables) as run:
             run.start_workers(2)
             yield run
 
@@ -125,7 +134,14 @@ class TestTwoWorkers:
             assert (status, answer) == (400, case["expect"].get("body", answer)), case["name"]
             assert case["expect"].get("field", "") in answer["error"], case["name"]
 
-    def test_one_dead_rsu_of_fifty_delays_no_other(self, product, roadside):
+    def test_fault_2_a_write_from_an_address_that_is_not_allowed_is_refused(self, product):
+        port = int(product.processes[0].environment["ODE_HTTP_PORT"])
+        for method, path in WRITES:
+            with closing(HTTPConnection("127.0.0.1", port, source_address=("127.0.0.2", 0))) as stranger:
+                stranger.request(method, path)
+                assert stranger.getresponse().status == 403
+
+    def test_fault_14_one_dead_rsu_of_fifty_delays_no_other(self, product, roadside):
         agents = [roadside.add_rsu(f"127.0.2.{number}") for number in range(2, 51)]
         # The dead one comes first, and its first attempt outlasts this test.
         rsus = [rsu(f"127.0.2.{number}", rsuTimeout=60_000, rsuRetries=10) for number in range(1, 51)]
@@ -140,12 +156,31 @@ class TestTwoWorkers:
         roadside.add_rsu("127.0.1.3")
         monkeypatch.setitem(roadside.services.outages, "/api/deposit-multi", 500)
         rsus = [rsu("127.0.1.3", rsuPassword="hunter2 is wrong"), rsu("127.0.1.3", rsuIndex=101)]
-        assert set(states(send(product.processes[0], request(*rsus, sdw=SDW))).values()) == {"failed"}
+        assert outcomes(send(product.processes[0], request(*rsus, sdw=SDW))) == [
+            ("failed", "Error code 11: noCreation: the table is full"),
+            ("failed", "the RSU refused the password"),
+            ("failed", "the SDX answered 500"),
+        ]
         product.wait_for("dlq.OdeTimRsuQueue", 2)
         product.wait_for("dlq.SDWDepositorInput")
 
+        monkeypatch.setattr(roadside.services, "outages", {"/sign": 502})
+        roadside.services.deposits.clear()
+        assert outcomes(send(product.processes[1], request(rsu("127.0.1.3"), sdw=SDW))) == [
+            ("delivered", ""),
+            ("failed", "not signed: the signer answered 502"),
+        ]
+        product.wait_for("dlq.OdeTimSigningQueue")
+        assert not roadside.services.deposits
+
+        outsiders = [json.dumps(request(*rsus)).encode(), b"<rsuPassword>hunter2</rsuPassword>"]
+        product.produce(topics.ENCODER_INPUT, *outsiders)
+        product.wait_for("dlq.Asn1EncoderInput", 2)
+
         stored = [record for records in product.read_many(product.topic_names()).values() for record in records]
-        everything = repr([(record.key, record.raw, record.headers) for record in stored])
+        everything = repr(
+            [(record.key, record.raw, record.headers) for record in stored if record.raw not in outsiders]
+        )
         everything += "".join(worker.log for worker in product.processes)
         assert USERNAME in everything
         assert "the RSU refused the password" in "".join(worker.log for worker in product.processes)
@@ -157,7 +192,7 @@ def test_a_killed_worker_delivers_after_its_restart_and_a_replay_undoes_nothing(
     services.deposits.clear()
     with Product(kafka, tmp_path, ODE_HTTP_TOKEN=TOKEN, **roadside.environment) as product:
         worker = product.start_worker()
-        for method, path in (("POST", "/tim"), ("PUT", "/tim"), ("DELETE", "/tim?index=7"), ("POST", "/tim/query")):
+        for method, path in WRITES:
             assert worker.request(method, path, request(target))[0] == 401
 
         services.outages["/sign"] = 503
@@ -180,6 +215,24 @@ def test_a_killed_worker_delivers_after_its_restart_and_a_replay_undoes_nothing(
     assert [counter_of(message) for message in at_sdx(services)] == [1, 2, 3]
 
 
+@pytest.mark.system
+@pytest.mark.parametrize("for_rsu", [False, True])
+@pytest.mark.parametrize("for_sdx", [False, True])
+def test_the_rsu_and_the_sdx_get_the_posted_tim_in_each_way_of_signing(kafka, roadside, tmp_path, for_rsu, for_sdx):
+    (case,) = (case for case in shared_lines("tim/edge_cases.jsonl") if case["name"] == "base")
+    address, frame = f"127.0.4.{1 + 2 * for_rsu + for_sdx}", bytes.fromhex(case["expect"]["uper"])
+    agent, body = roadside.add_rsu(address), request(rsu(address), sdw=SDW) | {"tim": case["request"]["tim"]}
+    roadside.services.deposits.clear()
+    signing = {"DATA_SIGNING_ENABLED_RSU": str(for_rsu), "DATA_SIGNING_ENABLED_SDW": str(for_sdx)}
+    with Product(kafka, tmp_path, **signing, **roadside.environment) as product:
+        assert send(product.start_worker(), body)["state"] == "delivered"
+    (deposited,) = at_sdx(roadside.services)
+    for received, signed in ((agent.payloads()[7], for_rsu), (deposited, for_sdx)):
+        assert received == (wrap_as_signed(frame) if signed else frame)
+        assert j2735.decode_frame(find_frame(received).frame) == case["expect"]["jer"]
+
+
+@pytest.mark.system
 def test_the_manuals_curl_ends_in_delivered(kafka, tmp_path):
     (command,) = re.findall(r"^curl .*", (ROOT / "docs" / "tim.md").read_text(), re.MULTILINE)
     ports = {name: str(free_port()) for name in ("ODE_DEMO_RSU_PORT", "ODE_DEMO_SERVICES_PORT")}

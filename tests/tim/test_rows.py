@@ -11,7 +11,7 @@ def test_psids():
         assert rows.p_encode(int(case["rsuid"], 16)).hex().upper() == case["octets"]
 
 
-def test_a_small_psid_is_one_binary_byte():
+def test_fault_10_a_small_psid_is_one_binary_byte():
     assert rows.p_encode(0x20) == b"\x20"
 
 

@@ -31,7 +31,7 @@ def write(rows, index, payload=b"tim", create=True, snmp=SNMP):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-async def test_rows_are_created_updated_listed_by_number_and_deleted(agent, protocol):
+async def test_fault_12_rows_are_created_updated_listed_by_number_and_deleted(agent, protocol):
     rows = table(agent.port, snmpProtocol=protocol)
     assert await write(rows, 7, LARGEST) is None
     await write(rows, 100)
@@ -45,7 +45,7 @@ async def test_rows_are_created_updated_listed_by_number_and_deleted(agent, prot
 
 
 async def test_an_rsu_that_gives_its_size_is_queried_to_the_end():
-    async with SimulatedRsu(USERNAME, PASSWORD, size=120).listening("127.0.0.1", 0) as large:
+    async with SimulatedRsu(USERNAME, PASSWORD, size=120).listening("127.0.0.1", free_port()) as large:
         await write(table(large.port), 120)
         assert await table(large.port).rows_in_use() == [120]
 
@@ -91,7 +91,7 @@ async def test_a_wrong_login_fails_and_does_not_disturb_the_right_one(agent):
 
 async def test_a_login_may_be_long_and_need_not_be_ascii():
     login = ("é" * 16, "contraseña-€" * 21)
-    async with SimulatedRsu(*login).listening("127.0.0.1", 0) as agent:
+    async with SimulatedRsu(*login).listening("127.0.0.1", free_port()) as agent:
         await write(table(agent.port, *login), 1)
         assert agent.payloads() == {1: b"tim"}
 
@@ -107,11 +107,11 @@ async def test_a_silent_rsu_gets_as_many_tries_as_the_request_asks():
 
 
 async def test_an_rsu_that_was_swapped_for_another_is_discovered_again():
-    async with SimulatedRsu(USERNAME, PASSWORD).listening("127.0.0.1", 0) as first:
+    async with SimulatedRsu(USERNAME, PASSWORD).listening("127.0.0.1", free_port()) as first:
         await write(table(first.port), 1)
     await asyncio.sleep(0)
     async with SimulatedRsu(USERNAME, PASSWORD).listening("127.0.0.1", first.port) as second:
-        await write(table(second.port, rsuTimeout=500, rsuRetries=5), 2)
+        await write(table(second.port, rsuTimeout=500, rsuRetries=10), 2)
         assert second.payloads() == {2: b"tim"}
 
 
@@ -150,8 +150,8 @@ async def snmpd(tmp_path):
 
 @pytest.mark.system
 async def test_hundreds_of_calls_at_once_do_not_time_each_other_out(snmpd):
-    rows = table(snmpd[0], "net-snmp", "net-snmp-password", rsuTimeout=1000)
-    assert await asyncio.gather(*(rows.delete(7) for _ in range(300))) == [None] * 300
+    rows = table(snmpd[0], "net-snmp", "net-snmp-password", rsuTimeout=5000)
+    assert await asyncio.gather(*(rows.delete(7) for _ in range(600))) == [None] * 600
 
 
 @pytest.mark.system

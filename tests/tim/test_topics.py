@@ -24,7 +24,7 @@ def everything_on(bench, but=()):
     return b" ".join((record.key or b"") + record.value + str(record.reject).encode() for record in kept).decode()
 
 
-async def test_no_password_reaches_a_topic_a_report_or_the_log(start, caplog):
+async def test_fault_1_no_password_reaches_a_topic_a_report_or_the_log(start, caplog):
     fallback = {"ODE_RSU_PASSWORD": FALLBACK_PASSWORD, "ODE_RSU_ADDRESSES": "127.0.0.1"}
     rsus = [rsu(), rsu(rsuIndex=8, rsuPassword="hunter2 is wrong"), rsu(rsuIndex=9, rsuPassword=None)]
     caplog.set_level("DEBUG")
