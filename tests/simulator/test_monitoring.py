@@ -61,11 +61,14 @@ def test_each_fault_in_the_messages_is_found_where_it_was_planted_and_nowhere_el
     assert events == {number: {kind.found_as, *SIDE_EFFECTS.get(kind, ())} for number, kind in kinds.items()}
 
 
-@pytest.mark.parametrize("kind", [kind for kind in Kind if kind in TRAFFIC_KINDS], ids=lambda kind: kind.label)
-def test_each_fault_in_the_traffic_is_found_by_its_assessment(kind):
-    found = Monitor(Scenario(1, 480, vehicles=0, faults=(Fault(kind, 1),)), until=bool).findings
-    assert list(found) == [1]
-    assert kind.found_as in found[1]
+def test_each_fault_in_the_traffic_is_found_where_it_was_planted_and_nowhere_else():
+    kinds = dict(enumerate((kind for kind in Kind if kind in TRAFFIC_KINDS), 2))
+    # Their extra vehicles take most of the test's time, so the four that show quickly end after two minutes.
+    faults = tuple(Fault(kind, at, seconds=None if kind is Kind.STOP_ON_GREEN else 120) for at, kind in kinds.items())
+    scenario = Scenario(len(kinds) + 1, 480, vehicles=2, faults=faults)
+    monitor = Monitor(scenario, until=lambda findings: findings.keys() >= kinds.keys())
+    assert monitor.findings == {number: {kind.found_as} for number, kind in kinds.items()}
+    assert sum(event["intersectionID"] == 1 for event in monitor.events[topics.PASSAGE_EVENT]) > 10
 
 
 def test_healthy_traffic_across_new_year_raises_nothing():

@@ -12,7 +12,7 @@ from ode.flow.counts import count
 from ode.flow.keys import NO_REGION, same_region
 from ode.flow.steps import Context
 from ode.flow.windows import Windows
-from ode.monitor.config import Config
+from ode.monitor.config import Config, Values
 from ode.monitor.events import Members, Origin
 from ode.monitor.geometry import intersection_of
 from ode.monitor.messages import (
@@ -26,7 +26,7 @@ from ode.monitor.messages import (
 )
 from ode.monitor.vehicles import connection_of_travel, lane_direction, stop_line_passage, stop_line_stop, stores
 from ode.monitor.vehicles.intake import BsmItem, MapItem, PathItem
-from ode.monitor.vehicles.roads import roads_of
+from ode.monitor.vehicles.roads import Roads, roads_of
 from ode.monitor.vehicles.signal_log import SignalLog, is_plausible
 from ode.monitor.vehicles.trips import HEADING_TOLERANCE_DEG, Track, Trip, find_route
 from ode.monitor.vehicles.visits import Span, Visit
@@ -49,6 +49,9 @@ class KeptMap(Struct, array_like=True):
     version: tuple[bytes, int | None, int | None]
     layout: bytes
     compressed: bytes
+    rsu_id: str = ""
+    replaced: tuple[bytes, int] | None = None
+    """The layout before this one and the time at which it gave way, for the trips that were under way."""
 
 
 class Position(NamedTuple):
@@ -177,7 +180,14 @@ class Join(Struct):
             return
         if unusable := intersection_of(message.layout).unusable:
             count("unusable_lanes_and_connections", unusable)
-        self.maps[message.region] = KeptMap(message.received_ms, version, message.layout, zlib.compress(item.value))
+        for region, other in list(self.maps.items()):
+            # A MAP that gains or loses its region is still the same RSU's MAP of this intersection.
+            if other.rsu_id == message.rsu_id and same_region(region, message.region):
+                kept = self.maps.pop(region)
+        replaced = kept and (kept.replaced if kept.layout == message.layout else (kept.layout, message.received_ms))
+        self.maps[message.region] = KeptMap(
+            message.received_ms, version, message.layout, zlib.compress(item.value), message.rsu_id, replaced
+        )
         if len(self.maps) > MAX_REGIONS:
             del self.maps[min(self.maps, key=lambda region: self.maps[region].received_ms)]
 
@@ -221,9 +231,8 @@ class Join(Struct):
             return
 
         count("paths_joined")
-        layout = self.maps[map_region].layout
-        roads = roads_of(layout, intersection_of(layout).disabled_lanes(first_spat.enabled_lanes()))
         values = context.view(Config).at(origin.intersection_id, origin.region)
+        roads = _roads_in_force(self.maps[map_region], first_spat.enabled_lanes(), rows, lag_ms, values)
         for track in Track.of(rows, roads.intersection).legs(roads):
             route = find_route(track, roads, values, values[HEADING_TOLERANCE_DEG])
             trip = Trip(origin, f"{vehicle:08X}", track, roads, route, signals, values)
@@ -232,3 +241,19 @@ class Join(Struct):
             stop_line_stop.measure(trip, context)
             if passage := stop_line_passage.measure(trip, context):
                 self.passages = [*self.passages, passage][-MAX_PASSAGES:]
+
+
+def _roads_in_force(
+    kept: KeptMap, enabled_lanes: tuple[int, ...], rows: stores.BsmRows, lag_ms: int, values: Values
+) -> Roads:
+    """By the MAP of the moment at which the vehicle crossed the stop line or, if it did not, was last heard."""
+
+    def roads_by(layout: bytes) -> Roads:
+        return roads_of(layout, intersection_of(layout).disabled_lanes(enabled_lanes))
+
+    if kept.replaced and rows["time_ms"][0] < (revised_ms := kept.replaced[1] - lag_ms):
+        roads = roads_by(kept.replaced[0])
+        crossing = find_route(Track.of(rows, roads.intersection), roads, values, values[HEADING_TOLERANCE_DEG]).crossing
+        if (crossing.time_ms if crossing else rows["time_ms"][-1]) < revised_ms:
+            return roads
+    return roads_by(kept.layout)

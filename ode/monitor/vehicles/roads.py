@@ -49,6 +49,9 @@ class Roads:
     stop_lines: Axes
     exits: Axes
     """Where each egress lane begins."""
+    lane_starts: Axes
+    lane_ends: Axes
+    """Where traffic enters and leaves each lane. A lane that is drawn backwards has one where the other should be."""
     segments: Axes
     """Each with its origin in its middle."""
     half_lengths_cm: Floats
@@ -68,7 +71,8 @@ def roads_of(layout: bytes, disabled_lanes: frozenset[int]) -> Roads:
     ]
     inbound = [_segments(lane, inbound=True) for lane in lanes if lane.ingress]
     outbound = [_segments(lane, inbound=False) for lane in lanes if lane.egress]
-    segments = [segment for lane in inbound + outbound for segment in lane]
+    every = inbound + outbound
+    segments = [segment for lane in every for segment in lane]
     ends = np.array([(each.downstream, each.upstream) for each in segments], float).reshape(-1, 2, 2)
     mouths = np.array([lane.points[0] for lane in lanes] or [(0, 0)], float)
     centre = mouths.mean(axis=0)
@@ -76,6 +80,8 @@ def roads_of(layout: bytes, disabled_lanes: frozenset[int]) -> Roads:
         intersection,
         stop_lines=Axes([lane[0] for lane in inbound], [lane[0].downstream for lane in inbound]),
         exits=Axes([lane[-1] for lane in outbound], [lane[-1].upstream for lane in outbound]),
+        lane_starts=Axes([lane[-1] for lane in every], [lane[-1].upstream for lane in every]),
+        lane_ends=Axes([lane[0] for lane in every], [lane[0].downstream for lane in every]),
         segments=Axes(segments, ends.mean(axis=1)),
         half_lengths_cm=np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / 2,
         half_widths_cm=np.array([each.width_cm / 2 for each in segments], float),

@@ -156,13 +156,13 @@ def find_route(track: Track, roads: Roads, values: Values, tolerance_deg: float)
     ingress = crossing = None
     after = 0
     line = _match(roads.stop_lines, track.places, courses, reach_cm, tolerance_deg)
-    if line and line.ahead_cm <= reach_cm and not _is_against(roads.exits, line, reach_cm):
+    if line and line.ahead_cm <= reach_cm and not _is_against(roads.lane_starts, line, reach_cm):
         ingress = roads.stop_lines.segments[line.row].lane
         crossing = _crossing(track, roads.stop_lines.measure(track.places, line.row)[0], line.step)
         after = crossing.before if crossing else len(track.rows)
     way_out = _match(roads.exits, track.places[:, after:], courses[:, after:], reach_cm, tolerance_deg)
     egress = None
-    if way_out and not _is_against(roads.stop_lines, way_out, reach_cm):
+    if way_out and not _is_against(roads.lane_ends, way_out, reach_cm):
         egress = roads.exits.segments[way_out.row].lane
     if ingress is None:
         return Route(egress=egress)
@@ -215,7 +215,10 @@ def _is_against(others: Axes, match: _Match, reach_cm: float) -> bool:
 
 
 def _crossing(track: Track, ahead_cm: Floats, nearest_step: int) -> Crossing | None:
-    behind = (ahead_cm <= 0) | ((ahead_cm <= OVERSHOOT_CM) & (track.speeds_mps < WAITING_MPS))
+    speeds_mps = track.speeds_mps
+    if (unknown := np.isnan(speeds_mps)).any():
+        speeds_mps = np.where(unknown, np.gradient(ahead_cm / 100, track.times_ms / 1000), speeds_mps)
+    behind = (ahead_cm <= 0) | ((ahead_cm <= OVERSHOOT_CM) & (speeds_mps < WAITING_MPS))
     reached_cm = ahead_cm.copy()
     reached_cm[-1] += np.fmax(track.speeds_mps[-1], 0) ** 2 / (2 * HARD_BRAKING_MPS2) * 100
     committed = np.flatnonzero((~behind & (reached_cm > COMMITTED_CM))[nearest_step:])

@@ -14,6 +14,7 @@ from tests.support.crossroads import (
     CAR,
     GREEN,
     ID,
+    LANES,
     OTHER_RSU,
     RED,
     RSU,
@@ -154,6 +155,22 @@ def test_equal_ids_in_two_regions_keep_their_own_maps_and_signals():
     maps = processed_map(region=5) + processed_map(elsewhere, at_s=0.5, region=6)
     result = monitor(maps, spats(30, {0: RED}, region=6), spats(30, region=5), drive(THROUGH))
     assert passages(result) == [(1, 11, GREEN)]
+
+
+RENUMBERED = LANES | {1: lane(LANES[1]["points"], {11: 6, 12: 6})}
+
+
+@pytest.mark.parametrize(("revised_s", "group"), [(8, 6), (16, 2)])
+def test_trip_is_judged_by_the_map_that_was_in_force_at_its_crossing(revised_s, group):
+    maps = processed_map() + processed_map(RENUMBERED, revised_s) + processed_map(RENUMBERED, revised_s + 1)
+    assert picked(monitor(maps, spats(30), drive(THROUGH)), topics.PASSAGE_EVENT, "signalGroup") == [group]
+
+
+@pytest.mark.parametrize(("old", "new"), [(None, 5), (5, None)])
+def test_map_that_gains_or_loses_its_region_replaces_the_old_one(old, new):
+    longer = LANES | {15: lane([(-1.8, -10), (-1.8, -130)])}
+    maps = processed_map(longer, region=old) + processed_map(RENUMBERED, 0.5, region=new)
+    assert picked(monitor(maps, spats(30), drive(THROUGH)), topics.PASSAGE_EVENT, "signalGroup") == [6]
 
 
 def test_stores_keep_330_seconds_and_a_silent_intersection_is_forgotten_after_a_day():

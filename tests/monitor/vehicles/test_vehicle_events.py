@@ -56,6 +56,11 @@ def test_waiting_at_or_just_over_the_line_on_red_is_not_running_it(at_y):
     assert picked(driven(waits(20, at_y), plan), topics.PASSAGE_EVENT, "eventState") == [GREEN]
 
 
+def test_waiting_just_over_the_line_is_not_running_it_when_the_speed_is_unavailable():
+    result = driven(waits(20, -9), {0: RED, 20: GREEN}, core={"speed": 8191})
+    assert picked(result, topics.PASSAGE_EVENT, "eventState") == [GREEN]
+
+
 def test_vehicle_that_waits_inside_the_intersection_crossed_when_it_entered():
     result = driven(waits(20, at_y=-3), {0: GREEN, 15: RED})
     assert picked(result, topics.PASSAGE_EVENT, "eventState") == [GREEN]
@@ -217,3 +222,10 @@ def test_traffic_in_a_lane_drawn_backwards_is_not_credited_to_the_lane_beside_it
     assert backwards_ingress.records(topics.PASSAGE_EVENT) == []
     backwards_egress = driven(THROUGH, lanes=LANES | {11: lane(LANES[11]["points"], {})})
     assert picked(backwards_egress, topics.PASSAGE_EVENT, "egressLane") == [-1]
+
+
+def test_traffic_in_a_lane_drawn_from_its_far_end_is_not_credited_to_the_lane_beside_it():
+    ingress = driven(THROUGH, lanes=LANES | {1: lane(LANES[1]["points"][::-1], LANES[1]["connects"])})
+    assert ingress.records(topics.PASSAGE_EVENT) == []
+    egress = driven(THROUGH, lanes=LANES | {11: lane(LANES[11]["points"][::-1])})
+    assert picked(egress, topics.PASSAGE_EVENT, "egressLane") == [-1]
