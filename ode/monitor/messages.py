@@ -4,6 +4,7 @@ Pass `decode_spat`, `decode_map` or `decode_bsm` to `Record.parsed`, so that ste
 seldom change are skipped as raw bytes and decoded once for each content.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
@@ -92,7 +93,7 @@ class Spat(Struct, gc=False):
     """The validation messages, as a minimum data event words them."""
     asn1: str
     content: bytes
-    """A digest of all but the revision and the message's two times."""
+    """A digest of all but the revision, the message's two times and the hours of its time marks."""
 
 
 class Map(Struct, gc=False):
@@ -237,6 +238,8 @@ _read_bsm = msgspec.json.Decoder(_Bsm).decode
 
 _CACHED_BYTES = 16_384
 """Longer parts are decoded each time, which keeps the caches small whatever is sent."""
+_HOUR = re.compile(rb'"2...-..-..T..')
+"""The part of an instant that a time mark does not give. It changes by itself, half an hour from the mark."""
 _MAX_LAYOUTS = 4096
 _layouts: dict[bytes, bytes] = {}
 
@@ -320,7 +323,7 @@ def _spat_content(states: bytes, rest: bytes, enabled_lanes: tuple[int, ...]) ->
             timing = now.timing or _Timing()
             ends_ms = _known_ms(timing.min_end_time), _known_ms(timing.max_end_time)
             movements[group.signal_group] = Movement(now.event_state, *ends_ms)
-    return movements, sha256(states + rest + repr(enabled_lanes).encode()).digest()[:16]
+    return movements, sha256(_HOUR.sub(b"", states) + rest + repr(enabled_lanes).encode()).digest()[:16]
 
 
 def _missing(message: _Processed) -> tuple[str, ...]:

@@ -30,6 +30,9 @@ CHECK = FaultCheck(
 )
 register(CHECK)
 
+_RESERVED = {0, 255}
+"""J2735's ids for "not known" and "permanent green", which name no signal."""
+
 
 class GroupAlignment(Watch):
     def on_spat(self, spat: Spat, turn: Turn) -> None:
@@ -43,9 +46,10 @@ class GroupAlignment(Watch):
 @lru_cache(maxsize=8192)
 def _judge(in_map: frozenset[int], states: States) -> Fault | None:
     in_spat = frozenset(group for group, _ in states)
-    if in_map == in_spat:
+    unmatched = (in_map ^ in_spat) - _RESERVED
+    if not unmatched:
         return None
-    sides = (("MAP", in_map - in_spat), ("SPaT", in_spat - in_map))
+    sides = (("MAP", unmatched & in_map), ("SPaT", unmatched & in_spat))
     text = " ".join(f"Only the {side} has {listed('signal group', groups)}." for side, groups in sides if groups)
     members = {"spatSignalGroupIds": sorted(in_spat), "mapSignalGroupIds": sorted(in_map)}
-    return Fault(CHECK, text, members, Involved(signal_groups=tuple(sorted(in_map ^ in_spat))), variant=text)
+    return Fault(CHECK, text, members, Involved(signal_groups=tuple(sorted(unmatched))), variant=text)

@@ -153,8 +153,10 @@ def _decode_bsm(value: bytes) -> Bsm | None:
         return None
     received_ms = epoch_ms(bsm.ode_received_at)
     own_ms = epoch_ms(bsm.time_stamp) if bsm.time_stamp else received_ms
-    content = crc32(b",".join((bsm.sec_mark, feature.geometry, bsm.speed, bsm.heading, bsm.accel_set, bsm.brakes)))
-    return Bsm(received_ms, own_ms, "", (bsm.msg_cnt,), content.to_bytes(4), bsm.origin_ip, bsm.id)
+    data = b",".join((bsm.sec_mark, feature.geometry, bsm.speed, bsm.heading, bsm.accel_set, bsm.brakes))
+    # The count is content too: it must rise even while a vehicle with no fix has nothing new to say.
+    content = (crc32(data) << 8 | bsm.msg_cnt).to_bytes(5)
+    return Bsm(received_ms, own_ms, "", (bsm.msg_cnt,), content, bsm.origin_ip, bsm.id)
 
 
 def read_bsm(record: Record) -> Keyed | None:

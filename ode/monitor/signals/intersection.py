@@ -57,6 +57,9 @@ class Signals(msgspec.Struct):
         feed.last_ms = context.now_ms
         if context.trace.traits:
             self.traits |= context.trace.traits.value
+        rate = feed.watches.broadcast_rate
+        if (rate.spats if isinstance(item, Spat) else rate.maps) is None:
+            self._take_over(feed, item)
         if isinstance(item, Spat):
             feed.take_spat(item, self._turn(feed, context))
         else:
@@ -127,6 +130,20 @@ class Signals(msgspec.Struct):
             self._forget(stalest)
         self.feeds.append(Feed(origin, now_ms))
         return self.feeds[-1]
+
+    def _take_over(self, feed: Feed, item: Spat | Map) -> None:
+        """Messages that gain or lose their region are still the same stream: the old one has not fallen silent."""
+        rsu_id, _, region = feed.origin
+        ours = feed.watches.broadcast_rate
+        for other in self.feeds:
+            if other is feed or other.origin.rsu_id != rsu_id or not same_region(other.origin.region, region):
+                continue
+            theirs = other.watches.broadcast_rate
+            if isinstance(item, Spat) and theirs.spats:
+                ours.spats, theirs.spats = theirs.spats, None
+            elif isinstance(item, Map) and theirs.maps:
+                ours.maps, theirs.maps = theirs.maps, None
+                self.layouts.pop(other.origin.region, None)
 
     def _forget(self, feed: Feed) -> None:
         self.feeds.remove(feed)

@@ -111,6 +111,20 @@ def test_group_alignment_gives_both_whole_sets():
     assert pick(events, "mapSignalGroupIds", "spatSignalGroupIds", "source") == [([2, 4], [2, 6], RSU)]
 
 
+@pytest.mark.parametrize("group", [0, 255])
+def test_the_groups_for_unknown_and_for_permanent_green_need_no_counterpart(group):
+    in_map = check([map_message(0, ((1, 2, 2), (3, 4, 4), (1, 4, group))), spat(10)])
+    in_spat = check([map_message(0), spat(10, {2: GREEN, 4: RED, group: RED})])
+    assert in_map.values(topics.GROUP_ALIGNMENT_EVENT) == in_spat.values(topics.GROUP_ALIGNMENT_EVENT) == []
+
+
+def test_a_map_that_gains_a_region_replaces_the_old_one():
+    result = check(
+        [map_message(0), map_message(1000, ((1, 2, 2), (3, 4, 6)), region=5), spat(1010, {2: GREEN, 6: RED})]
+    )
+    assert result.values(topics.GROUP_ALIGNMENT_EVENT) == []
+
+
 def test_published_revocable_lanes():
     for case in monitor_cases("revocable_lanes"):
         message, signal = shared_json(f"monitor/{case['map']}"), shared_json(f"monitor/{case['spat']}")

@@ -79,6 +79,16 @@ def test_a_latest_end_over_half_an_hour_away_is_not_before_the_earliest():
     assert time_changes(far, far) == []
 
 
+def test_a_mark_that_comes_to_be_read_in_the_next_hour_is_no_change_of_content():
+    arrivals = [spat(at_ms, {2: (RED, 5000, resolved(18_000, at_ms))}, revision=9) for at_ms in range(-300, 300, 100)]
+    assert check(arrivals).values(topics.SPAT_COUNT_EVENT) == []
+
+
+def test_an_unknown_mark_that_becomes_the_top_of_the_hour_is_a_change_of_content():
+    arrivals = [spat(-9000, {2: (RED, "unknown")}, revision=9), spat(-8900, {2: (RED, 0)}, revision=10)]
+    assert check(arrivals).values(topics.SPAT_COUNT_EVENT) == []
+
+
 def test_an_end_time_may_become_unknown_and_known_again():
     known, unknown = (YELLOW, 3000, 3000), (YELLOW, "unknown", "unknown")
     assert time_changes(known, unknown) == time_changes(unknown, known) == time_changes(known, YELLOW) == []
@@ -179,6 +189,10 @@ def test_a_bsm_heard_twice_is_no_fault_but_a_stuck_count_is():
         "timestampB": "2025-03-04T10:00:00.200Z",
         "vehicleId": "0A0B0C0D",
     }
+
+
+def test_a_vehicle_with_no_fix_sends_the_same_data_under_rising_counts():
+    assert reported(check([bsm(100 * count, count, own_ms=0) for count in range(3)])) == {}
 
 
 def test_a_vehicle_is_forgotten_once_it_has_gone_and_its_fault_has_ended():

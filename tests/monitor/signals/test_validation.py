@@ -87,6 +87,12 @@ def test_silence_ends_with_the_next_message_and_alarms_again_the_next_time():
     assert state_of(result).findings.verdict(CHECKS["SpatSilence"]) == Verdict.RECOVERED
 
 
+@pytest.mark.parametrize(("old", "new"), [(None, 5), (5, 0)])
+def test_an_rsu_whose_messages_gain_or_lose_their_region_has_not_fallen_silent(old, new):
+    maps = [map_message(at_ms, region=old if at_ms < 12_000 else new) for at_ms in range(0, 50_000, 1000)]
+    assert reported(check([*maps, *spats(0, 23_000, region=old), *spats(23_000, 50_000, region=new)])) == {}
+
+
 def test_an_override_applies_to_its_own_intersection():
     toml = "[[intersection]]\nid = 7\nspat.validation.lowerBound = 0"
     slow = [each for at in (7, 8) for each in spats(0, 10_000, every_ms=200, intersection=at)]
