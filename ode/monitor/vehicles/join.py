@@ -184,7 +184,9 @@ class Join(Struct):
             # A MAP that gains or loses its region is still the same RSU's MAP of this intersection.
             if other.rsu_id == message.rsu_id and same_region(region, message.region):
                 kept = self.maps.pop(region)
-        replaced = kept and (kept.replaced if kept.layout == message.layout else (kept.layout, message.received_ms))
+        replaced = None
+        if kept:
+            replaced = kept.replaced if kept.layout == message.layout else (kept.layout, message.received_ms)
         self.maps[message.region] = KeptMap(
             message.received_ms, version, message.layout, zlib.compress(item.value), message.rsu_id, replaced
         )
