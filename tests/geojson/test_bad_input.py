@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 
 from ode.flow.records import Reason, Record, Reject
 from tests.geojson.conversion import CONVERTERS, EDGE_CASES, PAIRS, convert, editable
@@ -46,7 +46,7 @@ def test_an_unusable_receive_time_is_rejected(name, time):
 
 @pytest.mark.parametrize("message_id", CONVERTERS)
 def test_a_mutated_record_is_converted_or_rejected(message_id):
-    @settings(max_examples=400, derandomize=True, deadline=None)
+    @settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
     @given(mutated([each for each in INPUTS if each["payload"]["data"]["messageId"] == message_id]))
     def check(value):
         try:

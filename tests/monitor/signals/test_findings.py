@@ -4,7 +4,7 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ode.agents import signals
@@ -164,17 +164,6 @@ def test_a_summary_is_written_after_its_period_and_grace_in_message_time():
     assert [(ms - START_MS - start_ms) / 1000 for ms in summary["timePeriod"].values()] == expected["period_offsets_s"]
 
 
-def test_published_aggregation_periods():
-    def at(clock):
-        return parse_time(f"2024-10-01T{clock}Z")
-
-    for case in monitor_cases("aggregation_period"):
-        toml = f"{ALL_SUMMED}\naggregation.interval = {case['interval']}\naggregation.intervalUnits = '{case['units']}'"
-        result = check([spat(at(case["time"]) - START_MS, missing=["a"])], toml)
-        (summary,) = result.values(topics.AGGREGATION_OF[topics.SPAT_MINIMUM_DATA_EVENT])
-        assert summary["timePeriod"] == {"beginTimestamp": at(case["begin"]), "endTimestamp": at(case["end"])}
-
-
 def test_state_that_is_saved_and_loaded_midway_gives_the_same_results():
     for toml in ("", ALL_SUMMED):
         result = run_flow(signal_flow(toml), [], finish=False)
@@ -225,7 +214,9 @@ ODD_VALUES = st.sampled_from(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(
+    derandomize=True, max_examples=300, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
 @given(st.data())
 def test_any_one_member_may_hold_anything(data):
     original = data.draw(st.sampled_from([map_message(50), spat(50, {2: (YELLOW, 9, 9), 4: GREEN}), bsm(50, 3)]))

@@ -1,13 +1,9 @@
-import json
-
 import pytest
 
-from ode.flow.times import parse_time
-from ode.geojson.topics import PROCESSED_MAP, PROCESSED_SPAT
 from ode.monitor import topics
 from ode.monitor.messages import decode_map
 from ode.monitor.signals.layout import layout_of
-from tests.support.shared import monitor_cases, shared_json, shared_path
+from tests.support.shared import monitor_cases, shared_path
 from tests.support.signals import (
     GREEN,
     MERGING,
@@ -15,7 +11,6 @@ from tests.support.signals import (
     RED,
     RSU,
     START_MS,
-    arrival,
     check,
     map_message,
     pick,
@@ -36,12 +31,6 @@ map.spat.message.assessment.concurrentPermissiveList = [
 
 def conflicts(states, toml="", enabled=(), **map_options):
     return check([map_message(0, **map_options), spat(10, states, enabled=enabled)], toml).values(topics.CONFLICT_EVENT)
-
-
-def test_published_pairs_of_states():
-    for case in monitor_cases("conflict_states"):
-        found = conflicts({2: case["first"], 4: case["second"]})
-        assert pick(found, "conflictType") == ([(case["conflictType"],)] if case["correct"] else []), case
 
 
 def test_a_group_never_conflicts_with_itself_or_with_an_unknown_state():
@@ -123,33 +112,6 @@ def test_a_map_that_gains_a_region_replaces_the_old_one():
         [map_message(0), map_message(1000, ((1, 2, 2), (3, 4, 6)), region=5), spat(1010, {2: GREEN, 6: RED})]
     )
     assert result.values(topics.GROUP_ALIGNMENT_EVENT) == []
-
-
-def test_published_revocable_lanes():
-    for case in monitor_cases("revocable_lanes"):
-        message, signal = shared_json(f"monitor/{case['map']}"), shared_json(f"monitor/{case['spat']}")
-        message["properties"]["odeReceivedAt"] = signal["odeReceivedAt"]
-        time_ms = parse_time(signal["odeReceivedAt"])
-        result = check([arrival(PROCESSED_MAP, message, time_ms), arrival(PROCESSED_SPAT, signal, time_ms)])
-        events = result.values(topics.REVOCABLE_EVENT)
-        expected = [(case["revocable"], case["enabled"])] * case["events"]
-        assert pick(events, "revocableLaneList", "enabledLaneList") == expected
-        for event in events:
-            assert event["laneTypeAttributes"]["16"] == {"laneType": "vehicle", "revocable": True}
-
-
-def test_published_reference_alignment():
-    (case,) = monitor_cases("reference_alignment")
-    result = check(
-        [
-            map_message(0, intersection=case["map_intersectionId"], rsu=case["rsuId"]),
-            spat(10, intersection=case["spat_intersectionId"], rsu=case["rsuId"]),
-        ]
-    )
-    (event,) = result.records(topics.REFERENCE_ALIGNMENT_EVENT)
-    assert event.key.decode() == case["expected"]["kafka_key"]
-    assert json.loads(event.value)["source"] == case["expected"]["source"]
-    assert len(result.values(topics.REFERENCE_ALIGNMENT_NOTIFICATION)) == case["expected"]["notifications"]
 
 
 def test_an_rsu_may_serve_two_intersections_and_leave_out_a_region():

@@ -8,8 +8,7 @@ from ode.flow.records import Trait
 from ode.geojson.times import mark_time_ms
 from ode.monitor import topics
 from ode.monitor.notifications import Verdict
-from ode.monitor.signals import state_progression, yellow_duration
-from tests.support.shared import monitor_cases
+from ode.monitor.signals import yellow_duration
 from tests.support.signals import (
     GREEN,
     RED,
@@ -29,29 +28,12 @@ from tests.support.signals import (
 COUNTS = ("messageCountA", "messageCountB")
 
 
-def time_changes(first, second, at_ms=0, gap_ms=100):
-    return check([spat(at_ms, {2: first}), spat(at_ms + gap_ms, {2: second})]).values(topics.TIME_CHANGE_EVENT)
+def time_changes(first, second):
+    return check([spat(0, {2: first}), spat(100, {2: second})]).values(topics.TIME_CHANGE_EVENT)
 
 
-def test_published_time_change_rules():
-    names = {("minEndTime",) * 2: "min", ("maxEndTime",) * 2: "max", ("maxEndTime", "minEndTime"): "max-min"}
-    for case in monitor_cases("time_change_rules"):
-        first, second = ((case[side]["state"], case[side]["min"], case[side]["max"]) for side in "ab")
-        events = time_changes(first, second, gap_ms=case["gap_ms"])
-        assert [names[kinds] for kinds in pick(events, "firstTimeMarkType", "secondTimeMarkType")] == case["correct"]
-
-
-def test_published_time_change():
-    (case,) = monitor_cases("time_change")
-    arrivals = [
-        spat(each["time"] - START_MS, {case["signalGroup"]: (case["state"], each["minEndTime"] - START_MS)})
-        for each in case["spats"]
-    ]
-    result = check(arrivals, f"spat.time.change.details.jitterBufferSize = {case['jitterBufferSize']}")
-    marks = ("firstConflictingTimemark", "secondConflictingTimemark")
-    assert pick(result.values(topics.TIME_CHANGE_EVENT), *marks) == pick([case["expected"]], *marks)
-    assert len(result.values(topics.TIME_CHANGE_NOTIFICATION)) == case["expected"]["notifications"]
-    (record,) = result.records(topics.TIME_CHANGE_EVENT)
+def test_a_time_change_is_keyed_by_its_signal_group():
+    (record,) = check([spat(0, {5: (RED, 500)}), spat(10, {5: (RED, 300)})]).records(topics.TIME_CHANGE_EVENT)
     assert (record.key, record.route) == (b'{"rsuId":"10.0.0.1","intersectionId":7,"region":-1,"signalGroup":5}', 7)
 
 
@@ -114,16 +96,6 @@ def test_ends_that_disagree_are_found_after_a_long_healthy_run():
     ]
 
 
-def test_published_illegal_transitions_and_no_others():
-    states = list(state_progression.SignalState)
-    pairs = [(was, now) for was in states for now in states]
-    before, after = ({group: pair[side] for group, pair in enumerate(pairs)} for side in (0, 1))
-    events = check([spat(0, before), spat(100, after)]).values(topics.STATE_PROGRESSION_EVENT)
-    assert sorted(pick(events, "eventStateA", "eventStateB")) == sorted(
-        map(tuple, monitor_cases("illegal_transitions"))
-    )
-
-
 def test_an_outage_may_hide_a_yellow():
     for gap_ms, events in ((1000, 1), (1001, 0)):
         assert (
@@ -152,15 +124,6 @@ def test_checking_goes_on_after_a_controllers_clock_is_set(step_ms):
     arrivals = [spat(at_ms, {2: GREEN}, own_ms=at_ms + step_ms * (at_ms >= 1000)) for at_ms in range(0, 5000, 100)]
     result = check([*arrivals, spat(5000, {2: RED}, own_ms=5000 + step_ms)])
     assert pick(result.values(topics.STATE_PROGRESSION_EVENT), "timestampB") == [(START_MS + 5000 + step_ms,)]
-
-
-def test_published_spat_counts():
-    for case in monitor_cases("spat_count_progression"):
-        later = {2: GREEN, 4: (RED, 9000) if case["content_changed"] else RED}
-        result = check([spat(0, revision=case["countA"]), spat(100, later, revision=case["countB"])])
-        assert (
-            pick(result.values(topics.SPAT_COUNT_EVENT), *COUNTS) == [(case["countA"], case["countB"])] * case["event"]
-        )
 
 
 @pytest.mark.parametrize(

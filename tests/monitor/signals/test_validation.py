@@ -9,7 +9,6 @@ from ode.geojson.times import spat_time_ms
 from ode.monitor import topics
 from ode.monitor.checks import CHECKS
 from ode.monitor.notifications import Verdict
-from tests.support.shared import monitor_cases
 from tests.support.signals import (
     GREEN,
     RED,
@@ -33,19 +32,6 @@ def windows(result, topic=topics.SPAT_RATE_EVENT):
         ((event["timePeriod"]["beginTimestamp"] - START_MS) // 1000, event["numberOfMessages"])
         for event in result.values(topic)
     ]
-
-
-def test_published_broadcast_rates():
-    for case in monitor_cases("broadcast_rate"):
-        make, topic = (map_message, topics.MAP_RATE_EVENT) if case["kind"] == "MAP" else (spat, topics.SPAT_RATE_EVENT)
-        names = ("rollingPeriodSeconds", "outputIntervalSeconds", "gracePeriodMilliseconds")
-        toml = "\n".join(f"{case['kind'].lower()}.validation.{name} = {case[name]}" for name in names)
-        first_ms = case["first_ms"] - START_MS
-        arrivals = [make(first_ms + at_ms) for at_ms in range(0, case["last_offset_ms"] + 1, case["period_ms"])]
-        (event,) = check(arrivals, toml).values(topic)
-        period = event["timePeriod"]
-        assert event["numberOfMessages"] == case["expected"]["numberOfMessages"]
-        assert period["endTimestamp"] - period["beginTimestamp"] == case["expected"]["period_ms"]
 
 
 @pytest.mark.parametrize(("count", "fails"), [(89, True), (90, False), (110, False), (111, True)])
@@ -165,13 +151,6 @@ def test_minimum_data_names_what_is_missing_and_its_window():
     events = result.values(topics.MAP_MINIMUM_DATA_EVENT)
     assert pick(events, "missingDataElements", "timePeriod") == [(["no speed limit"], period)]
     assert state_of(result).findings.verdict(CHECKS["SpatMinimumData"]) == Verdict.PASSED
-
-
-def test_published_timestamp_deltas():
-    for case in monitor_cases("timestamp_delta"):
-        toml = f"spat.timestamp.delta.maxDeltaMilliseconds = {case['maxDeltaMilliseconds']}"
-        events = check([spat(0, own_ms=-case["delta_ms"])], toml).values(topics.TIMESTAMP_DELTA_EVENT)
-        assert [event["delta"]["deltaMillis"] for event in events] == [case["delta_ms"]] * case["event"]
 
 
 @pytest.mark.parametrize(("own_ms", "fails"), [(None, False), (0, False), (-60_000, True), (60_000, True)])

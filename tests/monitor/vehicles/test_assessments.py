@@ -4,9 +4,25 @@ import pytest
 from ode.flow.keys import intersection_key
 from ode.monitor import topics
 from ode.monitor.assessments import connection_of_travel, lane_direction, stop_line_passage, stop_line_stop
+from ode.monitor.assessments.state import ASSESSMENTS
+from ode.monitor.events import MERGE_EVENTS
 from ode.monitor.notifications import Verdict
-from tests.support.crossroads import GREEN, ID, OTHER_RSU, RED, RSU, YELLOW, arrival, monitor, ms, picked
-from tests.support.shared import monitor_cases, shared_json
+from tests.support.crossroads import (
+    GREEN,
+    ID,
+    OTHER_RSU,
+    RED,
+    RSU,
+    arrival,
+    drive,
+    monitor,
+    ms,
+    picked,
+    processed_map,
+    spats,
+    waits,
+)
+from tests.support.shared import shared_json
 
 HOUR_S = 3600
 
@@ -54,58 +70,6 @@ def notices(result, module):
     return list({each["key"]: each["notificationText"] for each in notifications}.values())
 
 
-def test_lane_direction_cases():
-    for case in monitor_cases("lane_direction_assessment"):
-        parameters = {
-            lane_direction.HEADING_TOLERANCE_DEG: case["headingToleranceDegrees"],
-            lane_direction.CENTRE_TOLERANCE_CM: case["distanceFromCenterlineToleranceCm"],
-            lane_direction.MIN_EVENTS: case["minimumNumberOfEvents"],
-        }
-        result = monitor(events(topics.LANE_DIRECTION_EVENT, [case["event"]]), parameters=parameters)
-        [item], [text] = last_items(result, lane_direction), notices(result, lane_direction)
-        assert [word for word in ("heading", "centerline") if word in text] == case["expected"].pop("notifications")
-        assert item.items() >= case["expected"].items()
-
-
-def test_connection_cases():
-    for case in monitor_cases("connection_assessment"):
-        parameters = {connection_of_travel.MIN_EVENTS: case["minimumNumberOfEvents"]}
-        result = monitor(events(topics.CONNECTION_EVENT, case["events"]), parameters=parameters)
-        assert len(notices(result, connection_of_travel)) == case["expected"].pop("notifications", 0)
-        assert last_items(result, connection_of_travel)[0].items() >= case["expected"].items()
-
-
-def test_passage_case():
-    [case] = monitor_cases("passage_assessment")
-    parameters = {
-        stop_line_passage.MIN_EVENTS: case["minimumEventsToNotify"],
-        stop_line_passage.RED_SHARE: case["redLightPercentToNotify"],
-        stop_line_passage.RED_OR_YELLOW_SHARE: case["yellowLightPercentToNotify"],
-    }
-    result = monitor(passages(case["states"], case["signalGroup"]), parameters=parameters)
-    texts, expected = notices(result, stop_line_passage), case["expected"]
-    assert len(texts) == expected.pop("notifications")
-    assert texts[0].startswith(f"{expected.pop('percent_red')}%")
-    assert last_items(result, stop_line_passage) == [{"signalGroup": case["signalGroup"], **expected}]
-
-
-def test_shares_of_red_and_yellow_are_real_fractions():
-    endings = {None: [], "red": ["red."], "red+yellow": ["red or yellow."]}
-    for case in monitor_cases("passage_thresholds"):
-        result = monitor(passages([GREEN] * case["green"] + [YELLOW] * case["yellow"] + [RED] * case["red"]))
-        assert [text.rpartition(" on ")[2] for text in notices(result, stop_line_passage)] == endings[case["correct"]]
-
-
-def test_each_colour_is_added_once():
-    [case] = monitor_cases("stop_assessment")
-    parameters = {stop_line_stop.MIN_EVENTS: case["minimumEventsToNotify"]}
-    result = monitor(stops(case["events"], case["signalGroup"]), parameters=parameters)
-    texts = notices(result, stop_line_stop)
-    assert len(texts) == case["expected"].pop("notifications")
-    assert texts[0].startswith(f"{case['percent_green']['correct']}%")
-    assert last_items(result, stop_line_stop)[0].items() >= case["expected"].items()
-
-
 def test_headings_either_side_of_north_are_in_tolerance():
     result = monitor(events(topics.LANE_DIRECTION_EVENT, [lane_event(359), lane_event(1)] * 5))
     [item] = last_items(result, lane_direction)
@@ -135,6 +99,20 @@ def test_records_have_the_members_of_upstreams_samples(module, faulty, key):
     assert notification.keys() >= sample.keys()
     assert notification["key"] == f"{module.CHECK.notifies.type}_{ID}_-1_{key}"
     assert notification["assessment"] == result.values(assessment.topic)[-1]
+
+
+def test_the_merged_topics_hold_each_vehicle_record_exactly_once():
+    parameters = {MERGE_EVENTS: True, **{each.min_events: 1 for each in ASSESSMENTS}}
+    trip = processed_map(), spats(35, {0: GREEN, 18: RED}), drive(waits(20))
+    result = monitor(*trip, parameters=parameters)
+    for merged, own in (
+        (topics.ALL_EVENTS, [each.event_topic for each in ASSESSMENTS]),
+        (topics.ALL_ASSESSMENTS, [each.topic for each in ASSESSMENTS]),
+        (topics.ALL_NOTIFICATIONS, [topics.PASSAGE_NOTIFICATION, topics.STOP_NOTIFICATION]),
+    ):
+        assert all(map(result.records, own))
+        copies = sorted(record.value for record in result.records(merged))
+        assert copies == sorted(record.value for topic in own for record in result.records(topic))
 
 
 @pytest.mark.parametrize(

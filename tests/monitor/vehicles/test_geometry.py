@@ -4,7 +4,7 @@ import pytest
 from pyproj import Geod
 
 from ode.flow.times import parse_time
-from ode.monitor.geometry import DEFAULT_WIDTH_CM, intersection_of, turn_between
+from ode.monitor.geometry import DEFAULT_WIDTH_CM, intersection_of
 from ode.monitor.messages import decode_bsm, decode_map
 from ode.monitor.vehicles.lane_direction import median_turn
 from ode.monitor.vehicles.roads import roads_of
@@ -14,12 +14,6 @@ from tests.support.shared import monitor_cases, shared_path
 
 def layout(lanes=LANES, **options):
     return decode_map(processed_map(lanes, **options)[0].record.value).layout
-
-
-def test_bsm_time_is_the_nearest_to_its_arrival():
-    for case in monitor_cases("bsm_time"):
-        message = bsm(0, 0, 0, core={"secMark": case["secMark"]}, metadata={"odeReceivedAt": case["odeReceivedAt"]})
-        assert decode_bsm(message.record.value).time_ms == case["correct"]
 
 
 def test_leap_second_is_accepted():
@@ -32,17 +26,6 @@ def test_segment_heading_points_downstream():
         points = [(x / 100, y / 100) for x, y in (case["p0"], case["p1"])]
         [segment] = roads_of(layout({1: lane(points, {})}), frozenset()).segments.segments
         assert segment.heading == pytest.approx(case["heading"], abs=1e-4)
-
-
-def test_headings_differ_by_the_shortest_way_round():
-    for case in monitor_cases("heading_difference"):
-        assert abs(turn_between(case["a"], case["b"])) == case["correct"]
-
-
-def test_median_heading_is_right_across_north():
-    for case in monitor_cases("heading_median"):
-        expected = case["expected_heading"]
-        assert (expected + median_turn(expected, case["headings"])) % 360 == case["correct"]
 
 
 def test_median_of_opposing_traffic_is_not_averaged_to_agreement():

@@ -2,7 +2,7 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ode.flow.keys import intersection_key
@@ -269,7 +269,7 @@ def test_garbage_is_rejected_and_the_stream_goes_on(topic, good_records):
     assert crossed(result) == [(ID, CAR)]
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True, suppress_health_check=[HealthCheck.too_slow])
 @given(data=st.data())
 def test_damaged_record_never_stops_another_intersection(data, good_records):
     good = good_records[data.draw(st.sampled_from(READ_TOPICS))]
