@@ -78,7 +78,7 @@ class StageTables:
         for timeline, shard in list(gate.shards.items()):
             frontier = gate.frontiers.get(timeline, UNKNOWN)
             if whole:
-                shard.count_all_as_changed()
+                shard.mark_all_changed()
             for key in shard.changed:
                 if slot := shard.slots.get(key):
                     saved = (max(frontier, slot.done_us), msgspec.structs.replace(slot, state=None), slot.state)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from ode.flow.counts import count
 from ode.flow.graph import Flow
 from ode.flow.ledger import Account, Ledger
-from ode.flow.records import Reason, Record, Reject, without_passwords
+from ode.flow.passwords import without_passwords
+from ode.flow.records import Reason, Record, Reject
 from ode.flow.steps import Transform
 from ode.flow.topics import INGRESS_REJECTS, OUTPUT_REJECTS, rejects_of
 

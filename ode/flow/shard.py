@@ -146,7 +146,7 @@ class Shard:
                 self._turn_to(key, slot, stamp_us + 1)
                 slot.state.finish(self)
 
-    def count_all_as_changed(self) -> None:
+    def mark_all_changed(self) -> None:
         self.changed.update(self.slots)
         for store in self.stores.values():
             for windows in store.values():
@@ -203,9 +203,6 @@ class Shard:
     def blind(self, begin_ms: int, end_ms: int) -> bool:
         skew_ms = self._slot.skew_ms
         return self._surroundings.blind(self._slot.cause.partition(":")[0], begin_ms - skew_ms, end_ms - skew_ms)
-
-    def count(self, what: str, amount: int = 1) -> None:
-        count(what, amount)
 
     def wall_ms(self) -> int:
         return self._surroundings.wall_ms()

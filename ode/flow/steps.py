@@ -41,9 +41,6 @@ class Context(Protocol):
     def blind(self, begin_ms: int, end_ms: int) -> bool:
         """Whether we may have lost datagrams ourselves in this span, so that a gap there proves nothing."""
 
-    def count(self, what: str, amount: int = 1) -> None:
-        """Add to a metric. `what` is a fixed word, never outside text."""
-
     def wall_ms(self) -> int:
         """Only for the `...GeneratedAt` members of output. No rule may depend on it."""
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import orjson
 
+from ode.flow.passwords import without_passwords
 from ode.flow.records import Record, Reject
 from ode.flow.times import format_time
 from ode.flow.topics import INGRESS_REJECTS
@@ -33,6 +34,6 @@ def rejected_record(reject: Reject, data: bytes, sender: str, time_ms: int) -> R
         "detail": reject.detail,
         "sender": sender,
         "odeReceivedAt": format_time(time_ms),
-        "bytes": data.hex().upper(),
+        "bytes": without_passwords(data).hex().upper(),
     }
     return Record(INGRESS_REJECTS, orjson.dumps(value), reject=reject)

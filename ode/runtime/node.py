@@ -27,6 +27,7 @@ from ode.runtime.share import Batch, Share
 from ode.runtime.tenure import Tenure
 from ode.runtime.views import ViewReader
 from ode.runtime.writer import Writer
+from ode.settings.topics import TopicSettings
 from ode.tables.catalog import Tables
 
 MAX_COUNTED_SENDERS = 20_000
@@ -66,7 +67,7 @@ class Node:
             copartitioned=[*self.flow.readers_of, *self.flow.awaited, PROGRESS],
             changelogs=[table.changelog_topic_name for table in self.tables.all],
         )
-        self._check_disabled()
+        self._check_topic_settings()
         self.writer = Writer(self.cluster, prompt={*self.flow.published, PROGRESS})
         self.writer.on_written = self._note_written
         for table in self.tables.all:
@@ -160,7 +161,10 @@ class Node:
             if (topic, sender) in by_sender or len(by_sender) < MAX_COUNTED_SENDERS:
                 by_sender[topic, sender] += 1
 
-    def _check_disabled(self) -> None:
+    def _check_topic_settings(self) -> None:
+        for topic in TopicSettings.load().ode_topic_names:
+            if topic.removeprefix("topic.") not in self.cluster.topics:
+                raise UserError(f"ODE_TOPIC_NAMES: there is no topic {topic}")
         needed = (self.flow.readers_of.keys() - self.handled_on_write) | self.flow.views_of.keys()
         for topic in sorted(self.cluster.disabled):
             if topic not in self.cluster.topics:

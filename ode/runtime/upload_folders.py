@@ -82,7 +82,9 @@ def claim(path: Path, version: Version) -> Iterator[IO[bytes] | None]:
 
 def put_away(path: Path, settings: UploadSettings, time_ms: int, *, failed: bool) -> Path:
     name = os.fsdecode(os.fsencode(path.name)[:MAX_NAME_BYTES])
-    target = settings.failed / path.name if failed else settings.backup / f"{time_ms}-{name}"
+    target = (settings.failed if failed else settings.backup) / f"{time_ms}-{name}"
+    if failed and not (settings.failed / path.name).exists():
+        target = settings.failed / path.name
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(path, target)
     return target

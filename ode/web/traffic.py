@@ -13,6 +13,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from ode.cli.lines import record_line
+from ode.flow.passwords import without_passwords
 from ode.flow.topics import TOPICS, rejects_of
 from ode.report.verdicts import Json
 from ode.runtime.headers import read_reject
@@ -121,4 +122,5 @@ class Traffic:
 
 def _as_shown(record: Any) -> Any:
     where = {"partition": record.partition, "offset": record.offset, "timestamp": record.timestamp}
-    return orjson.loads(record_line(record.key, record.value, read_reject(record.headers), **where))
+    key, value = (data and without_passwords(data) for data in (record.key, record.value))
+    return orjson.loads(record_line(key, value, read_reject(record.headers), **where))

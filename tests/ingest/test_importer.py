@@ -83,7 +83,8 @@ async def test_fault_5_and_19_a_bad_file_keeps_its_whole_records_and_does_not_ho
     accounts = totals(run(watcher.arrivals))["senders"]
     assert (accounts[name]["published"], accounts[name]["reasons"]) == (published, {"damaged-file": 1})
     assert detail in next(each.record.reject.detail for each in watcher.arrivals if each.record.reject)
-    assert (settings.failed / name).read_bytes() == content
+    [kept] = settings.failed.glob(f"*-{name}")
+    assert (kept.read_bytes(), (settings.failed / name).read_bytes()) == (content, b"an earlier namesake")
     assert (accounts["rxMsg_next"]["published"], len(names(settings.backup)), names(settings.watched)) == (3, 1, [])
 
 

@@ -63,6 +63,7 @@ def test_partition_counts_that_differ_are_refused_with_the_way_to_mend_them(kafk
         assert product.name("OdeRawEncodedBSMJson") in line
         assert "--partitions 3" in line
         assert "must be written" in refusal(product, ODE_KAFKA_DISABLED_TOPICS="topic.ProcessedSpat")
+        assert "no topic OdeBsmJsom" in refusal(product, ODE_TOPIC_NAMES='{"OdeBsmJsom": "bsm"}')
 
 
 def test_upstreams_variables_rename_topics(monkeypatch):

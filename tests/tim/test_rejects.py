@@ -1,6 +1,7 @@
 """An outside producer's clear password, in a record that the real dispatcher rejects."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,8 +9,10 @@ from ode.agents.flow import build_flow
 from ode.flow.dispatch import Dispatcher
 from ode.flow.ledger import Ledger
 from ode.flow.records import Reason, Record, Reject, Trace
+from ode.ingest.arrivals import from_datagram
 from ode.ingest.topics import TIM_JSON, TIM_RAW
 from ode.tim import topics
+from ode.web.traffic import _as_shown
 from tests.support.tim import PASSWORD, accepted, request, rsu
 
 FLOW = build_flow()
@@ -52,6 +55,18 @@ def test_no_form_of_record_keeps_its_password_on_any_reject_topic(form):
         everything = (kept.value + kept.key + kept.reject.detail.encode()).replace(b"\0", b"")
         assert b"hunter2" not in everything
         assert b"127.0.0.1" in kept.value.replace(b"\0", b"")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_form_keeps_its_password_when_sent_as_a_datagram_or_shown_on_the_topic_page(form):
+    kept = from_datagram(FORMS[form], "127.0.0.1", 0).record
+    stored = SimpleNamespace(key=FORMS[form], value=FORMS[form], headers=[], partition=0, offset=0, timestamp=0)
+    for text in (
+        bytes.fromhex(kept.json()["bytes"]).replace(b"\0", b"").decode("latin-1"),
+        json.dumps(_as_shown(stored)),
+    ):
+        assert "hunter2" not in text.replace(r"\u0000", "")
+        assert "127.0.0.1" in text.replace(r"\u0000", "")
 
 
 def test_the_rest_of_a_json_record_and_the_reason_are_kept():
