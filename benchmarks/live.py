@@ -101,9 +101,12 @@ def latency(kafka: LocalKafka, folder: Path, seconds: int) -> Figures:
         time.sleep(seconds / 3)
         figures |= used("idle") | {"idle_worker_mb": rig.memory_mb(worker.pid)}
 
-        used = _cpu_percent(pids)
+        used, stored_before = _cpu_percent(pids), rig.bytes_under(folder, product.namespace)
         ours = asyncio.run(_product_latencies_ms(product, seconds))
         figures |= used("at_500")
+        worker.wait_until_done(time.time())
+        stored = rig.bytes_under(folder, product.namespace) - stored_before
+        figures["stored_bytes_per_message_at_500"] = stored / wait_until(worker.get_ledger)["published"]
     our_p95, bare_p95 = (statistics.quantiles(each, n=20)[-1] for each in (ours, bare))
     return figures | {
         "latency_p95_in_round_trips": our_p95 / bare_p95,
@@ -131,7 +134,9 @@ def highest_rate(kafka: LocalKafka, folder: Path, fleets: list[int], seconds: in
             if published < sent or lag_s > lag_before_s + _MAX_LAG_GROWTH_S:
                 break
             figures["highest_udp_rate_held"] = sent / seconds
+            stored = rig.bytes_under(folder, product.namespace)
             figures |= usage | {
+                f"stored_bytes_per_message_at_{intersections}_intersections": stored / sent,
                 f"worker_mb_at_{intersections}_intersections": rig.memory_mb(worker.pid),
                 f"sidecar_mb_at_{intersections}_intersections": rig.memory_mb(pids["sidecar"]),
                 f"monitor_lag_seconds_at_{intersections}_intersections": lag_s,

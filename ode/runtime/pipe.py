@@ -29,7 +29,9 @@ OnWritten = Callable[[Place, int, list[Entry]], None]
 
 ROUND_RECORDS = 3000
 """Enough for a round of their own."""
-_SLICE_S = 0.001
+_SLICE_S = 0.0005
+_REST_S = 0.004
+"""Long enough for a message to get through the worker between two slices."""
 _BATCH_BYTES = 900_000
 _LINGER_S = 0.5
 _CODECS = {
@@ -128,7 +130,7 @@ class Pipe:
     async def _give_way(self) -> None:
         """Under a light load, a patient pipe works in short slices, so that it does not hold up the prompt one."""
         if self._patient and self.unwritten < ROUND_RECORDS and time.monotonic() - self._rested > _SLICE_S:
-            await asyncio.sleep(_SLICE_S)
+            await asyncio.sleep(_REST_S)
             self._rested = time.monotonic()
 
     def _batch(self, topic: str, entries: list[Entry], known: dict[int, tuple[Header, Header]]) -> Any:
