@@ -32,6 +32,8 @@ ROUND_RECORDS = 3000
 _SLICE_S = 0.0005
 _REST_S = 0.004
 """Long enough for a message to get through the worker between two slices."""
+_HEAVY_FOR_S = 1
+"""After a large round there is no resting for a while, or the monitor would fall further behind."""
 _BATCH_BYTES = 900_000
 _LINGER_S = 0.5
 _CODECS = {
@@ -61,7 +63,7 @@ class Pipe:
         self.round_began: float | None = None
         self._cluster = cluster
         self._patient = patient
-        self._rested = 0.0
+        self._next_rest = 0.0
         self._on_written = on_written
         self._flushed: asyncio.Future[None] | None = None
         self._producer: AIOKafkaProducer | None = None
@@ -129,9 +131,11 @@ class Pipe:
 
     async def _give_way(self) -> None:
         """Under a light load, a patient pipe works in short slices, so that it does not hold up the prompt one."""
-        if self._patient and self.unwritten < ROUND_RECORDS and time.monotonic() - self._rested > _SLICE_S:
+        if self.unwritten >= ROUND_RECORDS:
+            self._next_rest = time.monotonic() + _HEAVY_FOR_S
+        elif self._patient and time.monotonic() > self._next_rest:
             await asyncio.sleep(_REST_S)
-            self._rested = time.monotonic()
+            self._next_rest = time.monotonic() + _SLICE_S
 
     def _batch(self, topic: str, entries: list[Entry], known: dict[int, tuple[Header, Header]]) -> Any:
         """As many of the first entries as fit. The first always does. `known` has the headers of each trace so far."""
