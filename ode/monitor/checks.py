@@ -51,6 +51,10 @@ class Check:
     quiet_ms: int = 30 * SECOND_MS
     """A fault that has not been seen for this long has ended."""
 
+    def needs_message(self, kind: str) -> bool:
+        """`kind` is "MAP" or "SPaT", as `needs` spells it."""
+        return kind in self.needs
+
     def why_ruled_out(self, traits: Trait) -> str | None:
         """Why input with these traits cannot be judged, or None if it can."""
         return next((why for trait, why in _WHY_RULED_OUT.items() if trait & traits & self.ruled_out_by), None)

@@ -92,7 +92,7 @@ def _judge(history: History) -> Judged:
 
 def _as_last_known(finding: Finding, history: History) -> Finding:
     """A check ends a fault that it no longer sees, even if that is only because the messages stopped."""
-    heard_ms = (time_ms for kind, time_ms in history.heard_ms.items() if kind in finding.check.needs)
+    heard_ms = (time_ms for kind, time_ms in history.heard_ms.items() if finding.check.needs_message(kind))
     return finding if max(heard_ms, default=0) > finding.last_seen_ms else replace(finding, ended_ms=None)
 
 

@@ -36,7 +36,7 @@ def judge(findings: Iterable[Finding], tested: Collection[str], traits: Trait, u
             check,
             by_check[check.name],
             traits,
-            tested=check.name in tested and not any(kind in check.needs for kind in unheard),
+            tested=check.name in tested and not any(map(check.needs_message, unheard)),
         )
         for check in CHECKS.values()
         if check is not BSM.check
