@@ -4,6 +4,7 @@ Each function turns one case into a trial at the intersection id that it is give
 """
 
 import json
+import re
 from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
@@ -175,7 +176,7 @@ def own_time_must_be_just_before_arrival(case, at):
 
 
 def assessed(module, at, events, expected, settings, words=()):
-    """`expected` has members of the one item, and `notifications`: for each, which of `words` its text has."""
+    """`expected` has members of the one item, and `notifications`: for each, which of the patterns `words` it has."""
     assessment = module.ASSESSMENT
     arrivals = [
         arrival(
@@ -186,7 +187,7 @@ def assessed(module, at, events, expected, settings, words=()):
 
     def observe(written):
         texts = [each["notificationText"] for each in latest(written(module.CHECK.notifies.topic))]
-        said = {"notifications": [[word for word in words if word in text] for text in texts]}
+        said = {"notifications": [[word for word in words if re.search(word, text)] for text in texts]}
         items = [item | said for last in written(assessment.topic)[-1:] for item in last[assessment.list_member]]
         return [{name: item[name] for name in expected} for item in items]
 
@@ -226,8 +227,8 @@ def unmapped_movement_is_notified(case, at):
 def crossings_are_counted_by_colour(case, at):
     names = "minimumEventsToNotify", "redLightPercentToNotify", "yellowLightPercentToNotify"
     events = [{"signalGroup": case["signalGroup"], "eventState": state} for state in case["states"]]
-    expected = dict(case["expected"])
-    words = [f"{expected.pop('percent_red')}%"]
+    expected = case["expected"] | {"signalGroup": case["signalGroup"]}
+    words = [f"^{expected.pop('percent_red')}%"]
     expected["notifications"] *= [words]
     return assessed(stop_line_passage, at, events, expected, named("stop.line.passage.assessment", case, *names), words)
 
@@ -235,7 +236,7 @@ def crossings_are_counted_by_colour(case, at):
 def shares_of_red_and_yellow_are_real_fractions(case, at):
     states = [GREEN] * case["green"] + [YELLOW] * case["yellow"] + [RED] * case["red"]
     events = [{"signalGroup": 2, "eventState": state} for state in states]
-    words = {"red": "on red.", "red+yellow": "on red or yellow."}
+    words = {"red": r" on red\.$", "red+yellow": r" on red or yellow\.$"}
     expected = {"redEvents": case["red"], "notifications": [[words[case["correct"]]]] if case["correct"] else []}
     parameters = stop_line_passage.MIN_EVENTS, stop_line_passage.RED_SHARE, stop_line_passage.RED_OR_YELLOW_SHARE
     return assessed(
@@ -248,7 +249,7 @@ def each_colour_of_a_stop_is_added_once(case, at):
         {"signalGroup": case["signalGroup"]} | {f"timeStoppedDuring{colour.title()}": each[colour] for colour in each}
         for each in case["events"]
     ]
-    words = [f"{case['percent_green']['correct']}%"]
+    words = [f"^{case['percent_green']['correct']}%"]
     expected = case["expected"] | {"notifications": [words] * case["expected"]["notifications"]}
     settings = named("stop.line.stop.assessment", case, "minimumEventsToNotify", "greenLightPercentToNotify")
     return assessed(stop_line_stop, at, events, expected, settings, words)
